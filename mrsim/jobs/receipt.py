@@ -1,0 +1,44 @@
+"""What a task did, and what that costs in simulated time."""
+
+from msgspec import Struct
+
+
+class Receipt(Struct, frozen=True, kw_only=True, gc=False):
+    """One attempt's records and bytes, in and out."""
+
+    records_in: int = 0
+    bytes_in: int = 0
+    records_emitted: int = 0  # by the user's function, before any combiner
+    records_out: int = 0
+    bytes_out: int = 0
+    partition_bytes: tuple[int, ...] = ()  # a map's R partitions, back to back in its file
+    digest: str = ""  # of a map's output: equal outputs have equal digests
+    counters: dict[str, int] = {}
+    skipped: tuple[str, ...] = ()  # where each skipped bad record lies
+
+
+class Cost(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A job's CPU seconds on a core of speed 1. The defaults are near a Python word count's."""
+
+    map_s_per_byte: float = 1e-8
+    map_s_per_record: float = 5e-7
+    map_s_per_pair: float = 2e-7
+    map_s_per_byte_out: float = 1e-8
+    reduce_s_per_byte: float = 1e-8
+    reduce_s_per_record: float = 3e-7
+    reduce_s_per_pair: float = 1e-6
+
+    def map_s(self, receipt: Receipt) -> float:
+        return (
+            receipt.bytes_in * self.map_s_per_byte
+            + receipt.records_in * self.map_s_per_record
+            + receipt.records_emitted * self.map_s_per_pair
+            + receipt.bytes_out * self.map_s_per_byte_out
+        )
+
+    def reduce_s(self, receipt: Receipt) -> float:
+        return (
+            receipt.bytes_in * self.reduce_s_per_byte
+            + receipt.records_in * self.reduce_s_per_record
+            + receipt.records_emitted * self.reduce_s_per_pair
+        )
