@@ -1,0 +1,96 @@
+"""What passes between a `Worker` and the machine under it, simulated or real."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain
+
+from msgspec import Struct
+
+from mrsim.core.log import MapOutput, OutputLog
+from mrsim.core.names import Attempt
+
+# Steps: what a worker has its machine do.
+
+
+class StartMap(Struct, frozen=True):
+    attempt: Attempt
+    skip: tuple[int, ...]
+
+
+class Fetch(Struct, frozen=True):
+    """Copy this reduce's partition of some map outputs. Answered by one `Fetched`."""
+
+    attempt: Attempt
+    log: OutputLog
+    start: int
+    stop: int
+    skip: frozenset[int]  # positions in the range that are not wanted
+    again: tuple[int, ...]  # positions before the range that failed earlier
+
+    def positions(self) -> Iterator[int]:
+        return chain(self.again, (p for p in range(self.start, self.stop) if p not in self.skip))
+
+    def __len__(self) -> int:
+        return self.stop - self.start - len(self.skip) + len(self.again)
+
+
+class StartReduce(Struct, frozen=True):
+    attempt: Attempt
+    skip: tuple[int, ...]
+    fetches: tuple[tuple[Fetch, frozenset[int]], ...]  # each with the positions that failed
+
+    def inputs(self) -> list[MapOutput]:
+        """The outputs that were fetched, in map order."""
+        fetched = (
+            fetch.log.entries[position]
+            for fetch, failed in self.fetches
+            for position in fetch.positions()
+            if position not in failed
+        )
+        return sorted(fetched, key=lambda output: output.attempt.task.index)
+
+    @property
+    def maps_read(self) -> int:
+        return sum(len(fetch) - len(failed) for fetch, failed in self.fetches)
+
+
+class Stop(Struct, frozen=True):
+    """End whatever the attempt is doing, drop its files, and say nothing more of it."""
+
+    attempt: Attempt
+
+
+Step = StartMap | Fetch | StartReduce | Stop
+
+
+# Outcomes: what the machine tells its worker.
+
+
+class Beat(Struct, frozen=True):
+    """Time for a heartbeat. `progress` is that of each attempt's current step, from 0 to 1."""
+
+    progress: Mapping[Attempt, float]
+
+
+class Fetched(Struct, frozen=True):
+    attempt: Attempt
+    failed: frozenset[int] = frozenset()  # positions in the log
+
+
+class Finished(Struct, frozen=True):
+    """The attempt's output is in place: a map's on this disk, a final one in the store."""
+
+    attempt: Attempt
+    counters: dict[str, int]
+    digest: str = ""
+
+
+class Crashed(Struct, frozen=True):
+    """The attempt ended without a result."""
+
+    attempt: Attempt
+    error: str
+    by_user: bool
+    record: int | None = None
+
+
+Outcome = Beat | Fetched | Finished | Crashed

@@ -1,0 +1,140 @@
+"""The master's data structures (§3.2), indexed so that no decision scans all tasks or workers."""
+
+from collections import OrderedDict, defaultdict
+from dataclasses import dataclass, field
+
+from mrsim.core.messages import Done
+from mrsim.core.names import KINDS, MAP, REDUCE, Attempt, JobSpec, Kind, Task
+
+
+@dataclass(slots=True, eq=False)
+class Running:
+    """An attempt that the master is waiting for."""
+
+    attempt: Attempt
+    worker: "Member"
+    started_s: float
+    seen_s: float  # when a heartbeat last listed it
+    progress: float = 0.0
+    told: int = 0  # a reduce: how much of the log it has been sent
+    missed: frozenset[int] = frozenset()  # a reduce: the maps that were run again for its sake
+
+
+@dataclass(slots=True, eq=False)
+class Member:
+    """One life of one worker."""
+
+    name: str
+    incarnation: int
+    heard_s: float
+    rack: str = ""
+    slots: dict[Kind, int] = field(default_factory=lambda: dict.fromkeys(KINDS, 0))
+    used: dict[Kind, int] = field(default_factory=lambda: dict.fromkeys(KINDS, 0))
+    running: dict[Attempt, Running] = field(default_factory=dict)
+    outputs: dict[int, None] = field(default_factory=dict)  # completed maps on its disk
+    completed: int = 0
+
+
+class Phase:
+    """The tasks of one kind. Each is in exactly one of `idle`, `held`, `running` and `done`."""
+
+    def __init__(self, kind: Kind, count: int) -> None:
+        self.kind, self.count = kind, count
+        self.idle = OrderedDict.fromkeys(range(count))
+        self.held: list[int] = []  # idle again at the next tick
+        self.setbacks: dict[int, str] = {}  # why a machine could not run an unfinished task
+        self.running: dict[int, list[Running]] = {}
+        self.done: dict[int, Done] = {}
+        self.attempts = [0] * count
+        self.free: OrderedDict[str, Member] = OrderedDict()  # workers with a free slot
+        self.busy_s = 0.0  # summed over `timed` successful attempts
+        self.timed = 0
+
+    @property
+    def complete(self) -> bool:
+        return len(self.done) == self.count
+
+
+class Tables:
+    def __init__(self, job: JobSpec) -> None:
+        self.job = job
+        self.now = 0.0
+        self.maps, self.reduces = Phase(MAP, job.maps), Phase(REDUCE, job.reduces)
+        self.phases: dict[Kind, Phase] = {MAP: self.maps, REDUCE: self.reduces}
+        self.running: dict[Attempt, Running] = {}
+        self.alive: OrderedDict[str, Member] = OrderedDict()  # longest silent first
+        self.resting: dict[str, float] = {}  # workers that get no task until then
+        self.slots: dict[Kind, int] = dict.fromkeys(KINDS, 0)
+        # Stacks of maps by where their splits lie. Maps that are not idle are dropped when met.
+        self.on_worker: defaultdict[str, list[int]] = defaultdict(list)
+        self.in_rack: defaultdict[str, list[int]] = defaultdict(list)
+        for index in reversed(range(job.maps)):
+            self._index_by_place(index)
+
+    def _index_by_place(self, index: int) -> None:
+        for holder in self.job.holders(index):
+            self.on_worker[holder].append(index)
+            self.in_rack[self.job.racks.get(holder, "")].append(index)
+
+    def make_idle(self, phase: Phase, index: int) -> None:
+        """Put a task back, at the front: others may be waiting for it."""
+        phase.idle[index] = None
+        phase.idle.move_to_end(index, last=False)
+        if phase is self.maps:
+            self._index_by_place(index)
+
+    def set_slots(self, worker: Member, slots: dict[Kind, int]) -> None:
+        for kind in KINDS:
+            self.slots[kind] += slots[kind] - worker.slots[kind]
+        worker.slots = slots
+        self.update_free(worker)
+
+    def update_free(self, worker: Member) -> None:
+        for kind, phase in self.phases.items():
+            if worker.used[kind] < worker.slots[kind] and worker.name not in self.resting:
+                phase.free[worker.name] = worker
+            else:
+                phase.free.pop(worker.name, None)
+
+    def open(self, phase: Phase, index: int, worker: Member) -> Running:
+        """Give a new attempt of a task one of the worker's slots."""
+        phase.attempts[index] += 1
+        attempt = Attempt(Task(phase.kind, index), phase.attempts[index], self.job.epoch)
+        run = Running(attempt, worker, self.now, self.now)
+        self.running[attempt] = worker.running[attempt] = run
+        phase.idle.pop(index, None)
+        phase.running.setdefault(index, []).append(run)
+        worker.used[phase.kind] += 1
+        if worker.used[phase.kind] < worker.slots[phase.kind]:
+            phase.free.move_to_end(worker.name)
+        else:
+            del phase.free[worker.name]
+        return run
+
+    def close(self, run: Running) -> bool:
+        """Free an attempt's slot. Returns whether it was its task's last."""
+        task = run.attempt.task
+        del self.running[run.attempt], run.worker.running[run.attempt]
+        run.worker.used[task.kind] -= 1
+        self.update_free(run.worker)
+        running = self.phases[task.kind].running
+        running[task.index].remove(run)
+        if running[task.index]:
+            return False
+        del running[task.index]
+        return True
+
+    def waiting_for(self) -> str:
+        """What keeps the job from finishing, in words."""
+        if not self.alive:
+            return "no worker is sending heartbeats"
+        phase = self.reduces if self.maps.complete else self.maps
+        left = list(dict.fromkeys([*phase.setbacks, *phase.running, *phase.idle]))
+        task, index = Task(phase.kind, left[0]), left[0]
+        others = f" ({len(left) - 1} more are unfinished)" if len(left) > 1 else ""
+        if index in phase.setbacks:
+            return f"{task} cannot run: {phase.setbacks[index]}{others}"
+        if index in phase.idle:
+            return f"{task} is waiting for a worker with a free {phase.kind} slot{others}"
+        run = phase.running[index][0]
+        return f"{run.attempt} stands at {run.progress:.0%} on {run.worker.name}{others}"

@@ -1,0 +1,123 @@
+"""What a policy may see. Policies advise and the master checks, so none can make a job wrong."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Protocol
+
+from msgspec import Struct
+
+from mrsim.core.names import Attempt, JobSpec, Kind, Task
+from mrsim.core.tables import Tables
+
+
+class AttemptView(Struct, frozen=True, gc=False):
+    """A running attempt, as of its worker's last heartbeat."""
+
+    attempt: Attempt
+    worker: str
+    started_s: float
+    reported_s: float
+    progress: float
+
+    @property
+    def rate(self) -> float:
+        """Progress a second; 0 until a heartbeat has listed the attempt."""
+        elapsed_s = self.reported_s - self.started_s
+        return self.progress / elapsed_s if elapsed_s > 0 else 0.0
+
+
+class View:
+    """A live, read-only view of the master's tables."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+
+    @property
+    def now(self) -> float:
+        return self._tables.now
+
+    @property
+    def job(self) -> JobSpec:
+        return self._tables.job
+
+    def idle(self, kind: Kind) -> int:
+        """How many tasks wait for a slot."""
+        return len(self._tables.phases[kind].idle)
+
+    def completed(self, kind: Kind) -> int:
+        return len(self._tables.phases[kind].done)
+
+    def running(self, kind: Kind) -> dict[Task, list[AttemptView]]:
+        """Each task in progress with its attempts, oldest first."""
+        return {
+            runs[0].attempt.task: [
+                AttemptView(r.attempt, r.worker.name, r.started_s, r.seen_s, r.progress)
+                for r in runs
+            ]
+            for runs in self._tables.phases[kind].running.values()
+        }
+
+    def mean_duration_s(self, kind: Kind) -> float | None:
+        """Of the attempts that have succeeded, if any has."""
+        phase = self._tables.phases[kind]
+        return phase.busy_s / phase.timed if phase.timed else None
+
+    def idle_maps(
+        self, worker: str | None = None, rack: str | None = None, limit: int = 1
+    ) -> list[int]:
+        """Up to `limit` idle maps: any, or those with a replica on `worker` or in `rack`."""
+        idle = self._tables.maps.idle
+        if worker is not None:
+            stack = self._tables.on_worker[worker]
+        elif rack is not None:
+            stack = self._tables.in_rack[rack]
+        else:
+            return list(islice(idle, limit))
+        while stack and stack[-1] not in idle:
+            stack.pop()
+        if limit == 1:
+            return stack[-1:]
+        return list(dict.fromkeys(i for i in reversed(stack) if i in idle))[:limit]
+
+    def workers(self) -> list[str]:
+        """The workers that the master believes to be alive."""
+        return list(self._tables.alive)
+
+    def free_workers(self, kind: Kind) -> list[str]:
+        return list(self._tables.phases[kind].free)
+
+    def free_slots(self, worker: str, kind: Kind) -> int:
+        member = self._tables.phases[kind].free.get(worker)
+        return member.slots[kind] - member.used[kind] if member else 0
+
+    def slots(self, kind: Kind) -> int:
+        """The slots of all living workers, free or not."""
+        return self._tables.slots[kind]
+
+    def rack(self, worker: str) -> str:
+        member = self._tables.alive.get(worker)
+        return member.rack if member else self.job.racks.get(worker, "")
+
+    def work_done(self, worker: str) -> float:
+        """The tasks that a worker has completed, plus the progress of those that it runs."""
+        member = self._tables.alive.get(worker)
+        return member.completed + sum(r.progress for r in member.running.values()) if member else 0
+
+
+class Placement(Protocol):
+    def place(self, view: View, slots: Sequence[str]) -> Iterable[tuple[int, str]]:
+        """Yield (idle map, worker) pairs. `slots` names a worker once for each slot on offer.
+
+        Each pair takes effect as it is yielded. A slot left empty is offered again at the
+        next tick.
+        """
+        ...
+
+
+class Backups(Protocol):
+    def choose(self, view: View, kind: Kind) -> Iterable[Task | tuple[Task, str]]:
+        """Yield running tasks to back up, each with a worker if it matters which.
+
+        It is asked once a tick for each kind that has a running task and a free slot.
+        """
+        ...

@@ -1,0 +1,178 @@
+"""The worker: orders and outcomes in, steps and reports out, with no I/O and no clock.
+
+    Run --> queued --> map:     StartMap ---------------------+--> Done or Failed, repeated
+                       reduce:  Fetch ... Fetch, StartReduce -+    until Commit or Kill
+
+One `Worker` is one life of a machine. A restarted machine gets a new one, with a higher
+incarnation. It never runs an attempt twice or more attempts than it has slots.
+"""
+
+from dataclasses import dataclass
+
+from mrsim.core.messages import (
+    Announce,
+    Commit,
+    Done,
+    Failed,
+    FetchFailed,
+    Heartbeat,
+    Kill,
+    Order,
+    Report,
+    Run,
+)
+from mrsim.core.names import MAP, REDUCE, SHUFFLE_SHARE, Attempt, Kind, Timing
+from mrsim.core.shuffle import Shuffle
+from mrsim.core.steps import (
+    Beat,
+    Crashed,
+    Fetched,
+    Finished,
+    Outcome,
+    StartMap,
+    StartReduce,
+    Step,
+    Stop,
+)
+
+
+@dataclass(slots=True)
+class Held:
+    """An attempt that this worker has been given and has not ended."""
+
+    run: Run
+    shuffle: Shuffle | None  # until a reduce has all its input
+    started: bool = False
+    progress: float = 0.0
+    still_beats: int = 0  # counted in beats, so that a paused machine blames no one
+
+
+class Worker:
+    def __init__(
+        self,
+        name: str,
+        incarnation: int,
+        rack: str,
+        map_slots: int,
+        reduce_slots: int,
+        maps: int,
+        timing: Timing,
+    ) -> None:
+        self.name, self.incarnation, self.rack = name, incarnation, rack
+        self.map_slots, self.reduce_slots = map_slots, reduce_slots
+        self.maps, self.timing = maps, timing
+        self.held: dict[Attempt, Held] = {}
+        self._free: dict[Kind, int] = {MAP: map_slots, REDUCE: reduce_slots}
+        self._seen: set[Attempt] = set()
+        self._unanswered: dict[Attempt, tuple[Done | Failed, float]] = {}
+        self._out: list[Step | Report] = []
+
+    def handle(self, now: float, event: Order | Outcome) -> list[Step | Report]:
+        self._out = []
+        if isinstance(event, Beat):
+            self._on_beat(now, event)
+            return self._out
+        attempt = event.attempt
+        held = self.held.get(attempt)
+        match event:
+            case Commit():
+                self._unanswered.pop(attempt, None)
+            case Run() if attempt not in self._seen:
+                self._seen.add(attempt)
+                shuffle = Shuffle(attempt, self.maps) if attempt.task.kind == REDUCE else None
+                if shuffle:
+                    shuffle.learn(event.outputs)
+                self.held[attempt] = Held(event, shuffle)
+                self._start_queued()
+            case Kill():
+                self._seen.add(attempt)  # its Run may still be on the way
+                self._unanswered.pop(attempt, None)
+                if held:
+                    self._stop(held)
+            case Announce() if held and held.shuffle:
+                held.shuffle.learn(event.outputs)
+                self._shuffle(held)
+            case Fetched() if held and held.shuffle:
+                held.shuffle.fetched(now, event.failed)
+                self._shuffle(held)
+            case Finished() if held:
+                self._report(now, Done(self.name, attempt, event.counters, event.digest))
+                self._release(held)
+            case Crashed() if held:
+                failed = Failed(self.name, attempt, event.error, event.by_user, event.record)
+                self._report(now, failed)
+                self._release(held)
+        return self._out
+
+    def _on_beat(self, now: float, beat: Beat) -> None:
+        timing = self.timing
+        for attempt, (report, ended_s) in list(self._unanswered.items()):
+            if now - ended_s >= timing.heartbeat_s:
+                self._out.append(report)
+            if now - ended_s > 3 * timing.timeout_s:
+                del self._unanswered[attempt]
+        for attempt, held in list(self.held.items()):
+            if held.started:
+                self._watch(now, held, beat.progress.get(attempt, 0.0))
+        running = [(attempt, held.progress) for attempt, held in self.held.items()]
+        if self._unanswered:
+            running += [(attempt, 1.0) for attempt in self._unanswered]
+        slots = self.map_slots, self.reduce_slots
+        self._out.append(Heartbeat(self.name, self.incarnation, self.rack, *slots, tuple(running)))
+
+    def _watch(self, now: float, held: Held, progress: float) -> None:
+        attempt, shuffle, timing = held.run.attempt, held.shuffle, self.timing
+        if shuffle:
+            held.progress = SHUFFLE_SHARE * shuffle.progress(progress)
+            if shuffle.missing:
+                if outputs := shuffle.failing_since(now - timing.timeout_s):
+                    self._out.append(FetchFailed(self.name, attempt, outputs))
+                self._shuffle(held, retry=True)
+            return
+        if attempt.task.kind == REDUCE:
+            progress = SHUFFLE_SHARE + (1 - SHUFFLE_SHARE) * progress
+        held.still_beats = 0 if progress != held.progress else held.still_beats + 1
+        held.progress = progress
+        if held.still_beats * timing.heartbeat_s > timing.task_timeout_s:
+            error = (
+                f"{attempt} made no progress for {timing.task_timeout_s:g} s. Look for an "
+                "endless loop, or raise the task timeout."
+            )
+            self._report(now, Failed(self.name, attempt, error, by_user=True))
+            self._stop(held)
+
+    def _start_queued(self) -> None:
+        for held in self.held.values():
+            kind = held.run.attempt.task.kind
+            if not held.started and self._free[kind]:
+                held.started = True
+                self._free[kind] -= 1
+                if kind == MAP:
+                    self._out.append(StartMap(held.run.attempt, held.run.skip))
+                else:
+                    self._shuffle(held)
+
+    def _shuffle(self, held: Held, retry: bool = False) -> None:
+        shuffle = held.shuffle
+        if shuffle is None or not held.started:
+            return
+        if shuffle.complete:
+            held.shuffle = None
+            self._out.append(StartReduce(held.run.attempt, held.run.skip, tuple(shuffle.fetches)))
+        elif fetch := shuffle.next_fetch(retry):
+            self._out.append(fetch)
+
+    def _report(self, now: float, report: Done | Failed) -> None:
+        self._unanswered[report.attempt] = (report, now)
+        self._out.append(report)
+
+    def _stop(self, held: Held) -> None:
+        if held.started:
+            self._out.append(Stop(held.run.attempt))
+        self._release(held)
+
+    def _release(self, held: Held) -> None:
+        del self.held[held.run.attempt]
+        if held.started:
+            self._free[held.run.attempt.task.kind] += 1
+            self._start_queued()
