@@ -15,6 +15,7 @@ class Receipt(Struct, frozen=True, kw_only=True, gc=False):
     digest: str = ""  # of a map's output: equal outputs have equal digests
     counters: dict[str, int] = {}
     skipped: tuple[str, ...] = ()  # where each skipped bad record lies
+    has_files: bool = False  # whether the attempt left a RESULT folder to commit
 
 
 class Cost(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -1,0 +1,174 @@
+"""A map's output in memory: grouped by key, then combined, sorted and partitioned."""
+
+import operator
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from typing import Any
+
+from mrsim.jobs import keys as key_rules
+from mrsim.jobs.calls import apply, as_pair, guarded, title
+from mrsim.jobs.errors import Slip, brief
+from mrsim.jobs.feed import failure
+from mrsim.jobs.job import Function, Job, whole_task
+from mrsim.jobs.keys import PLAIN, canonical, holds_nan
+from mrsim.jobs.values import ATOMS, OBJECT_BYTES, snapshot
+
+_STRIDE = 4096  # pairs between two updates of the size, when no pair brings a new object
+_KEY_BYTES = 200  # a dict's entry, a list and a short key
+_POINTER_BYTES = 9
+
+
+class Buffer:
+    def __init__(self, limit_bytes: int) -> None:
+        self.limit_bytes = limit_bytes
+        self.groups: dict[Any, list[Any]] = {}
+        self.size_bytes = 0  # an estimate, but the same on every run
+        self.any_nan = False
+
+    def __len__(self) -> int:
+        return sum(map(len, self.groups.values()))
+
+    def fill(self, pairs: Iterator[Any]) -> bool:
+        """Take pairs until the buffer is full (True) or they run out (False).
+
+        Every pair of a job passes through this loop, so the usual case does the least possible:
+        a key seen before, and the same immutable value as last time, such as the 1 of a count.
+        """
+        groups, find = self.groups, self.groups.get
+        room = self.limit_bytes - self.size_bytes
+        last: Any = None
+        nothing = object()
+        while room > 0:
+            pair: Any = nothing
+            for pair in islice(pairs, _STRIDE):
+                try:
+                    key, value = pair if type(pair) is tuple else as_pair(pair)
+                    values = find(key)
+                except (TypeError, ValueError):  # not two items, or not hashable
+                    key, value = as_pair(pair)
+                    values = None
+                if values is None:
+                    if type(key) is str:
+                        values = groups[key] = []
+                        room -= _KEY_BYTES + len(key)
+                    else:
+                        values, size_bytes = self._admit(key)
+                        room -= size_bytes
+                elif value is last:
+                    values.append(value)
+                    continue
+                if type(value) is str:
+                    last = value
+                    room -= OBJECT_BYTES + len(value)
+                elif type(value) is int:
+                    last = value
+                    room -= OBJECT_BYTES
+                else:
+                    value, size_bytes = snapshot(value)
+                    last = value if type(value) in ATOMS else None
+                    room -= size_bytes
+                values.append(value)
+                if room < 0:
+                    break
+            if pair is nothing:
+                break
+            room -= _STRIDE * _POINTER_BYTES
+        self.size_bytes = self.limit_bytes - room
+        return room <= 0
+
+    def _admit(self, key: Any) -> tuple[list[Any], int]:
+        kind = type(key)
+        if kind not in PLAIN and not (kind is tuple and PLAIN.issuperset(map(type, key))):
+            key = canonical(key)
+            self.any_nan = self.any_nan or holds_nan(key)
+        return self.groups.setdefault(key, []), _KEY_BYTES + snapshot(key)[1]
+
+    def combine(self, job: Job) -> None:
+        """Replace each key's values by what the combiner makes of them (§4.3)."""
+        assert job.combiner
+        if isinstance(job.combiner, whole_task):
+            self._combine_all(job.combiner, job)
+            return
+        combiner, groups = guarded(job.combiner), self.groups
+        size_bytes = 0
+        for key, values in groups.items():
+            combined = groups[key] = []
+            try:
+                for pair in combiner(key, values):
+                    same, value = pair if type(pair) is tuple and len(pair) == 2 else as_pair(pair)
+                    if same is not key and canonical(same) not in (key,):
+                        raise _changed_key(same, f"the key {brief(key)}")
+                    if type(value) is not int:
+                        value, value_bytes = snapshot(value)
+                        size_bytes += value_bytes
+                    combined.append(value)
+            except (Exception, SystemExit) as error:
+                where = f"{title('combiner', job.combiner)}, on the key {brief(key)}"
+                raise failure(error, where) from None
+            size_bytes += len(key) if type(key) is str else snapshot(key)[1]
+        self._drop_empty()
+        self.size_bytes = size_bytes + len(groups) * _KEY_BYTES + len(self) * OBJECT_BYTES
+
+    def _combine_all(self, combiner: Function, job: Job) -> None:
+        given = self.groups
+        combined = Buffer(1 << 62)
+        keys = self.sorted_keys(job)
+        try:
+            combined.fill(apply(combiner, ((key, given[key]) for key in keys)))
+            for key in combined.groups:
+                if key not in given:
+                    raise _changed_key(key, f"the keys {brief(keys)}")
+        except (Exception, SystemExit) as error:
+            raise failure(error, title("combiner", combiner)) from None
+        self.groups = {key: combined.groups[key] for key in keys if key in combined.groups}
+        self.size_bytes = combined.size_bytes
+
+    def _drop_empty(self) -> None:
+        if not all(self.groups.values()):
+            self.groups = {key: values for key, values in self.groups.items() if values}
+
+    def sorted_keys(self, job: Job) -> list[Any]:
+        try:
+            return key_rules.in_order(self.groups, key_rules.order_for(job.sort_key, self.any_nan))
+        except Exception as error:
+            raise failure(error, "the sort_key") from None
+
+    def partitions(self, job: Job, reduces: int, cuts: tuple[Any, ...]) -> list[list[Any]]:
+        """Each partition's keys, in order (§4.1, §4.2)."""
+        keys = self.sorted_keys(job)
+        if reduces == 1 and not job.partitioner:
+            return [keys]
+        if job.total_order:
+            order = key_rules.order_for(job.sort_key, any_nan=True)
+            assert order
+            ends = [bisect_right(keys, order(cut), key=order) for cut in cuts]
+            ends += [len(keys)] * (reduces - len(cuts))
+            return [keys[start:end] for start, end in pairwise([0, *ends])]
+        if job.partitioner:
+            chosen = [_ask_partitioner(job, key, reduces) for key in keys]
+        else:
+            chosen = key_rules.hash_partitions(keys, reduces)
+        partitions: list[list[Any]] = [[] for _ in range(reduces)]
+        for key, partition in zip(keys, chosen, strict=True):
+            partitions[partition].append(key)
+        return partitions
+
+
+def _ask_partitioner(job: Job, key: Any, reduces: int) -> int:
+    assert job.partitioner
+    try:
+        answer = job.partitioner(key, reduces)
+        if not hasattr(answer, "__index__") or not 0 <= answer < reduces:
+            raise Slip(f"It returned {brief(answer)}, not an integer from 0 to {reduces - 1}.")
+    except (Exception, SystemExit) as error:
+        where = f"{title('partitioner', job.partitioner)}, on the key {brief(key)}"
+        raise failure(error, where) from None
+    return operator.index(answer)
+
+
+def _changed_key(emitted: Any, given: str) -> Slip:
+    return Slip(
+        f"It was given {given} and emitted the key {brief(emitted)}. A combiner must keep its "
+        "key, since it may run any number of times; change keys in the mapper or the reducer."
+    )

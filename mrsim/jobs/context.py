@@ -1,0 +1,135 @@
+"""What a running task offers the user's functions: counters, a log and side-effect files."""
+
+import operator
+import re
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self, TextIO
+
+from mrsim.errors import MrsimError
+
+# What an attempt leaves in its folder, and what the RESULT folder holds.
+MAP_OUTPUT, RESULT, LOG = "map-output", "result", "log"
+PART, PAIRS = "part", "pairs"
+SIDE_FILE = re.compile(r"\w[\w.-]*-[mr]-\d{5,}(\.[\w-]+)?")
+
+
+@dataclass(frozen=True, slots=True)
+class TaskContext:
+    """What a backend tells the data path about one attempt."""
+
+    index: int
+    attempt: str
+    folder: Path  # the attempt's own; made when first needed
+    skip: frozenset[int] = frozenset()  # ordinals of bad records, or of a reduce's bad keys
+    progress: Callable[[float], None] | None = None
+    on_record: Callable[[int], None] | None = None  # told each ordinal before the user's code
+
+
+class Task:
+    """The running attempt, as `current_task()` gives it to the user's code."""
+
+    def __init__(self, phase: Literal["map", "reduce"], context: TaskContext, reduces: int) -> None:
+        self.phase = phase
+        self.index = context.index
+        self.attempt = context.attempt
+        self.reduces = reduces
+        self.context = context
+        self.counters: dict[str, int] = {}
+        self.has_files = False
+        self._log: TextIO | None = None
+
+    def path(self, name: str) -> Path:
+        """A place in the attempt's folder."""
+        self.context.folder.mkdir(parents=True, exist_ok=True)
+        return self.context.folder / name
+
+    def result_path(self, name: str) -> Path:
+        """A place among the files that are committed with the task."""
+        folder = self.context.folder / RESULT
+        if not self.has_files:
+            folder.mkdir(parents=True, exist_ok=True)
+            self.has_files = True
+        return folder / name
+
+    @property
+    def log(self) -> TextIO:
+        if self._log is None:
+            self._log = self.path(LOG).open("a", 1, "utf-8", "backslashreplace")
+        return self._log
+
+    def __enter__(self) -> Self:
+        with _lock:
+            if not _running:
+                sys.stdout = _Routed(sys.stdout, _find_task)
+                # A progress bar's thread keeps the real standard error.
+                sys.stderr = _Routed(sys.stderr, lambda: _running.get(threading.get_ident()))
+            self._outer = _running.get(threading.get_ident())
+            _running[threading.get_ident()] = self
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with _lock:
+            del _running[threading.get_ident()]
+            if self._outer:
+                _running[threading.get_ident()] = self._outer
+            if not _running:
+                sys.stdout = getattr(sys.stdout, "unrouted", sys.stdout)
+                sys.stderr = getattr(sys.stderr, "unrouted", sys.stderr)
+        if self._log:
+            self._log.close()
+
+
+_running: dict[int, Task] = {}  # by thread: several simulations may share a process
+_lock = threading.Lock()
+
+
+def _find_task() -> Task | None:
+    task = _running.get(threading.get_ident())
+    if task is None and len(tasks := list(_running.values())) == 1:
+        return tasks[0]  # the caller is a thread that the user's function started
+    return task
+
+
+class _Routed:
+    """A standard stream that sends what a task prints to the task's log."""
+
+    def __init__(self, unrouted: TextIO, find: Callable[[], Task | None]) -> None:
+        self.unrouted = unrouted
+        self._find = find
+
+    def __getattr__(self, name: str) -> Any:
+        task = self._find()
+        return getattr(task.log if task else self.unrouted, name)
+
+
+def current_task() -> Task:
+    """The running attempt: its `phase`, `index`, `attempt`, and the job's `reduces`."""
+    task = _find_task()
+    if task is None:
+        raise MrsimError("No task is running: call this from a mapper, combiner or reducer.")
+    return task
+
+
+def count(name: str, n: int = 1) -> None:
+    """Add to a counter (§4.9). Outside a job it does nothing, so a mapper can be tested alone."""
+    if not isinstance(name, str):
+        raise TypeError(f"a counter's name must be a string, not {name!r}")
+    if task := _find_task():
+        task.counters[name] = task.counters.get(name, 0) + operator.index(n)
+
+
+def side_file(name: str) -> Path:
+    """The path of an extra output file, which appears only if this attempt commits (§4.5).
+
+    Each task has its own: map 3's "rejects.txt" is published as "rejects-m-00003.txt".
+    """
+    task = current_task()
+    wanted = Path(name)
+    unique = f"{wanted.stem}-{task.phase[0]}-{task.index:05d}{wanted.suffix}"
+    if wanted.name != name or not SIDE_FILE.fullmatch(unique):
+        raise ValueError(f"a side file needs a plain name, such as 'rejects.txt', not {name!r}")
+    return task.result_path(unique)

@@ -1,0 +1,96 @@
+"""Feeding records to the user's function, while keeping track of which one it has."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from operator import length_hint
+from typing import Any
+
+from mrsim.jobs.context import TaskContext
+from mrsim.jobs.errors import Slip, TaskError, brief, users_traceback
+
+_REPORT_EVERY_S = 0.05
+_MAX_STRIDE = 64  # records between two looks at the clock
+
+
+class Feed:
+    """Counts, skips and reports on records that come in lists, at almost no cost for each one.
+
+    The current record is never stored: it is worked out from what is left of the list.
+    """
+
+    def __init__(self, context: TaskContext) -> None:
+        self.records = 0  # in all lists so far
+        self.skipped: list[str] = []
+        self._context = context
+        self._batch: list[Any] = []
+        self._rest: Iterator[Any] = iter(())
+        self._place: Callable[[int], str] = str
+        self._fractions = (0.0, 0.0)
+        self._due_s = 0.0
+        self._stride = 1
+
+    def serve(
+        self, batch: list[Any], place: Callable[[int], str], fraction_after: float
+    ) -> Iterator[Any]:
+        """Iterate over the next list. `place` says where the record at an index came from."""
+        first = self.records
+        self.records += len(batch)
+        self._batch, self._place = batch, place
+        self._fractions = (self._fractions[1], max(self._fractions[1], fraction_after))
+        served = self._rest = iter(batch)
+        if self._context.progress:
+            served = chain.from_iterable(self._paced(self._context.progress))
+        if self._context.skip or self._context.on_record:
+            served = self._watched(served, first)
+        return served
+
+    def rest(self) -> None:
+        """No record is with the user's function, so none is to blame for a failure."""
+        self._batch, self._rest = [], iter(())
+
+    def _paced(self, progress: Callable[[float], None]) -> Iterator[Iterator[Any]]:
+        before, after = self._fractions
+        while left := length_hint(self._rest):
+            now_s = time.monotonic()
+            if now_s >= self._due_s:
+                progress(after - (after - before) * left / len(self._batch))
+                self._due_s = now_s + _REPORT_EVERY_S
+                self._stride = max(1, self._stride // 4)
+            elif self._stride < _MAX_STRIDE:
+                self._stride += 1
+            yield islice(self._rest, self._stride)
+
+    def _watched(self, served: Iterator[Any], first: int) -> Iterator[Any]:
+        for ordinal, record in enumerate(served, first):
+            if ordinal in self._context.skip:
+                self.skipped.append(self._place(ordinal - first))
+                continue
+            if self._context.on_record:
+                self._context.on_record(ordinal)
+            yield record
+
+    @contextmanager
+    def blaming(self, who: str, noun: str = "record") -> Iterator[None]:
+        """Turn a failure of the user's code into a message that names the current record."""
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            index = len(self._batch) - length_hint(self._rest) - 1
+            if index < 0:
+                raise failure(error, who) from None
+            where = f" at {self._place(index)}, on the {noun} {brief(self._batch[index])}"
+            raise failure(error, who + where, self.records - len(self._batch) + index) from None
+
+
+def failure(error: BaseException, where: str, record: int | None = None) -> BaseException:
+    """The error to raise in place of one caught around the user's code."""
+    if isinstance(error, TaskError):
+        return error
+    if isinstance(error, Slip):
+        return TaskError(f"In {where}:\n{error}", record)
+    report = users_traceback(error)
+    if isinstance(error, OSError) and not report.startswith("Traceback"):
+        return error  # the machine's failure, such as a full disk, and not the user's
+    return TaskError(f"{report}\nIn {where}.", record)

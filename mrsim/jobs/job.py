@@ -1,0 +1,54 @@
+"""A job: the user's functions, and how its input is read and its output written."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from mrsim.errors import MrsimError
+from mrsim.jobs.formats import Format, Reader, format_for
+from mrsim.jobs.receipt import Cost
+from mrsim.jobs.writers import Writer, writer_for
+
+Pair = tuple[Any, Any]
+Function = Callable[..., Iterable[Pair] | None]
+
+
+@dataclass(frozen=True)
+class whole_task:  # in lower case, since it is used as a decorator
+    """Marks a function that is called once with all of a task's input, not once per record.
+
+    A mapper then takes an iterator of (key, value), and a reducer or combiner an iterator of
+    (key, values) in key order. This is the place for set-up, such as loading a model.
+    """
+
+    function: Callable[[Iterator[Pair]], Iterable[Pair] | None]
+
+    def __call__(self, records: Iterator[Pair]) -> Iterable[Pair] | None:
+        return self.function(records)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to compute. Where, and on what input, is decided when it is run."""
+
+    mapper: Function
+    reducer: Function | None = None  # without one, pairs pass through in key order
+    combiner: Function | None = None
+    partitioner: Callable[[Any, int], int] | None = None
+    input_format: str | Format | Reader = "lines"
+    cost: Cost | None = None
+    _: KW_ONLY
+    name: str = "job"
+    output_format: str | Writer = "text"
+    total_order: bool = False  # partition by sampled cut points, so that the parts are in order
+    sort_key: Callable[[Any], Any] | None = None  # orders keys, as in sorted(keys, key=...)
+
+    def __post_init__(self) -> None:
+        for role in ("mapper", "reducer", "combiner", "partitioner", "sort_key"):
+            function = getattr(self, role)
+            if not callable(function) and (function is not None or role == "mapper"):
+                raise MrsimError(f"The {role} must be a function, not {function!r}.")
+        if self.total_order and self.partitioner:
+            raise MrsimError("total_order=True chooses the partitions: drop the partitioner.")
+        format_for(self.input_format)
+        writer_for(self.output_format)

@@ -1,0 +1,129 @@
+"""Job files and built-in jobs: finding them, giving them parameters, and making them shippable."""
+
+import dataclasses
+import difflib
+import hashlib
+import importlib
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+import msgspec
+
+from mrsim.errors import MrsimError
+from mrsim.jobs.errors import users_traceback
+from mrsim.jobs.job import Job
+from mrsim.jobs.receipt import Cost
+
+_BUILTIN = Path(__file__).parent / "builtin"
+_SETTINGS = [field.name for field in dataclasses.fields(Job) if field.name != "name"]
+
+
+def builtin_names() -> list[str]:
+    return sorted(path.stem.replace("_", "-") for path in _BUILTIN.glob("[a-z]*.py"))
+
+
+def load_job(name_or_path: str | Path, params: dict[str, str] | None = None) -> Job:
+    """The job of a built-in name or a job file. `params` go to the file's `job` function."""
+    name, path = str(name_or_path), Path(name_or_path).expanduser()
+    if name in builtin_names():
+        module = importlib.import_module(f"mrsim.jobs.builtin.{name.replace('-', '_')}")
+    elif path.is_file():
+        name, module = path.stem, _run_file(path)
+    else:
+        close = difflib.get_close_matches(name, builtin_names(), 1)
+        raise MrsimError(
+            f"{name} is neither a job file nor a built-in job. "
+            + (f"Did you mean {close[0]}?" if close else f"Built in: {', '.join(builtin_names())}.")
+        )
+    job = getattr(module, "job", None)
+    if callable(job):
+        job = _call_with(job, params or {}, name)
+    elif params:
+        raise MrsimError(
+            f"{name} takes no parameters. A job file takes them by defining a function, "
+            f"such as `def job({next(iter(params))}): return mrsim.Job(...)`."
+        )
+    if job is None:
+        job = _from_functions(module, str(name_or_path))
+    if not isinstance(job, Job):
+        raise MrsimError(f"`job` in {name_or_path} must be a mrsim.Job, not {job!r}.")
+    return dataclasses.replace(job, name=name) if job.name == "job" else job
+
+
+def _from_functions(module: ModuleType, origin: str) -> Job:
+    given = {name: getattr(module, name) for name in _SETTINGS if hasattr(module, name)}
+    if "mapper" not in given:
+        raise MrsimError(f"{origin} defines no `mapper(key, value)` and no `job`. Add one.")
+    if "reducer" not in given:
+        own = [name for name, value in vars(module).items() if inspect.isfunction(value)]
+        for name in difflib.get_close_matches("reducer", own, 1, 0.75):
+            if getattr(module, name).__module__ == module.__name__:
+                raise MrsimError(
+                    f"{origin} defines `{name}` but no `reducer`. Rename it, or write "
+                    "`reducer = None` if the job has none."
+                )
+    # A helper that happens to be called `cost` or `sort_key` is not a setting.
+    if not isinstance(given.get("cost"), Cost):
+        given.pop("cost", None)
+    given.pop("sort_key", None)
+    return Job(**given)
+
+
+def _run_file(path: Path) -> ModuleType:
+    path = path.resolve()
+    name = "mrsim_job_" + hashlib.sha256(path.read_bytes()).hexdigest()[:8]
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    if str(path.parent) not in sys.path:
+        sys.path.insert(0, str(path.parent))  # as `python job.py` would
+    try:
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        raise MrsimError(f"{users_traceback(error)}\nIn the job file {path}.") from None
+    ship_modules_beside(path.parent)
+    return module
+
+
+def ship_modules_beside(folder: Path) -> None:
+    """Have modules imported from this folder pickled whole, since workers cannot import them."""
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        top = name.partition(".")[0]
+        if not isinstance(file, str) or not file.endswith(".py") or top == "mrsim":
+            continue
+        if file.startswith(str(folder)) and (
+            Path(file).parent == folder or Path(file).is_relative_to(folder / top)
+        ):
+            cloudpickle.register_pickle_by_value(module)
+
+
+def _call_with(make: Callable[..., Any], params: dict[str, str], job_name: str) -> Any:
+    """Call a job's function, with each parameter converted to its annotation or default's type."""
+    wanted = inspect.signature(make, eval_str=True).parameters
+    usage = f"{job_name} takes: {', '.join(map(str, wanted.values())) or 'no parameters'}."
+    arguments = {}
+    for given, text in params.items():
+        parameter = wanted.get(given.replace("-", "_"))
+        if parameter is None:
+            raise MrsimError(f"There is no parameter {given!r}. {usage}")
+        kind = parameter.annotation
+        if kind is parameter.empty:
+            kind = type(parameter.default) if isinstance(parameter.default, int | float) else str
+        try:
+            arguments[parameter.name] = msgspec.convert(text, kind, strict=False)
+        except msgspec.ValidationError:
+            raise MrsimError(f"{given}={text} has the wrong type. {usage}") from None
+    for parameter in wanted.values():
+        if parameter.default is parameter.empty and parameter.name not in arguments:
+            raise MrsimError(f"Give --param {parameter.name}=VALUE. {usage}")
+    try:
+        return make(**arguments)
+    except MrsimError:
+        raise
+    except Exception as error:
+        raise MrsimError(f"{users_traceback(error)}\nIn the job {job_name}.") from None

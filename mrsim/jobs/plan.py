@@ -1,0 +1,87 @@
+"""From a job and its input to a plan: the splits, and the program that every task runs."""
+
+import codecs
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mrsim.errors import MrsimError
+from mrsim.jobs.formats import format_for
+from mrsim.jobs.inputs import open_inputs
+from mrsim.jobs.job import Job
+from mrsim.jobs.sampling import cut_points
+from mrsim.jobs.splits import Split, cut, pack_split
+from mrsim.jobs.tasks import Program
+
+__all__ = ["Plan", "Program", "Split", "make_plan", "pack_split"]
+
+KB, MB = 1 << 10, 1 << 20
+DEFAULT_MEMORY_BYTES = 256 * MB
+MAX_TASKS = {"maps": 1_000_000, "reduces": 100_000}
+
+
+@dataclass(frozen=True)
+class Plan:
+    program: Program
+    splits: list[Split]
+    paths: list[Path]  # the input files
+    inputs: Any = None  # keeps an earlier result's scratch files alive
+
+
+def _default_tasks(size_bytes: int, few: int, least_bytes: int, most_bytes: int) -> int:
+    """A few tasks if each gets enough to do, and more once each would get too much."""
+    return max(1, min(few, size_bytes // least_bytes), -(-size_bytes // most_bytes))
+
+
+def _check_count(name: str, value: int | None, least: int) -> None:
+    most = MAX_TASKS[name]
+    if value is not None and not (hasattr(value, "__index__") and least <= value <= most):
+        raise MrsimError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+
+
+def _codec_name(encoding: str) -> str:
+    try:
+        b"".decode(encoding), "".encode(encoding)
+        return codecs.lookup(encoding).name.removesuffix("-sig")
+    except LookupError:
+        raise MrsimError(
+            f"There is no text encoding {encoding!r}. Try utf-8, cp1252, latin-1 or utf-16."
+        ) from None
+
+
+def make_plan(
+    job: Job,
+    inputs: Any,
+    *,
+    maps: int | None = None,
+    reduces: int | None = None,
+    encoding: str | None = None,
+    memory_bytes: int | None = None,
+    keep_pairs: bool = True,
+) -> Plan:
+    """Check the input and cut it into splits. The defaults for M and R depend on its size alone."""
+    if not isinstance(job, Job):
+        raise MrsimError(f"Expected a mrsim.Job(mapper, reducer), not {job!r}.")
+    _check_count("maps", maps, 1)
+    _check_count("reduces", reduces, 0)
+    if memory_bytes is not None and memory_bytes < 64 * KB:
+        raise MrsimError(f"A memory budget of {memory_bytes} bytes is too small. Try 256MB.")
+    form = format_for(job.input_format)
+    try:
+        sources, paths = open_inputs(inputs, form, _codec_name(encoding or "utf-8"))
+        size_bytes = sum(source.size_bytes for source in sources)
+        maps = maps or _default_tasks(size_bytes, 8, 16 * KB, 64 * MB)
+        splits = cut(sources, maps, form.span_files)
+    except OSError as error:
+        raise MrsimError(f"Cannot read the input {error.filename}: {error.strerror}.") from None
+    if reduces is None:
+        reduces = _default_tasks(size_bytes, 4, 256 * KB, 256 * MB)
+    program = Program(
+        job=job,
+        maps=len(splits),
+        reduces=int(reduces),
+        memory_bytes=memory_bytes or DEFAULT_MEMORY_BYTES,
+        keep_pairs=keep_pairs,
+        cuts=cut_points(job, sources, reduces) if job.total_order and reduces > 1 else (),
+    )
+    return Plan(program, splits, paths, inputs)

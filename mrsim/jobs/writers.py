@@ -1,0 +1,137 @@
+"""Output formats. A writer is a function `writer(pairs, file)` that fills one binary part file."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from mrsim.errors import MrsimError
+
+Writer = Callable[[Iterator[tuple[Any, Any]], IO[bytes]], object]
+_FLUSH_CHARS = 64 * 1024
+
+
+def _json_form(value: Any) -> Any:
+    if isinstance(value, set | frozenset):
+        try:
+            return sorted(value)
+        except TypeError:
+            return sorted(value, key=to_json)
+    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
+        return value.tolist()
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if type(value).__repr__ is object.__repr__ and type(value).__str__ is object.__str__:
+        return getattr(value, "__dict__", type(value).__name__)  # not its address, which varies
+    return str(value)
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, default=_json_form).encode
+
+
+def to_json(value: Any) -> str:
+    try:
+        return _encode(value)
+    except (TypeError, ValueError):  # a dict with tuples for keys, or a cycle
+        return _encode(repr(value))
+
+
+def _as_text(value: Any) -> str:
+    if type(value) is int:
+        return str(value)
+    text = to_json(value)
+    return json.loads(text) if text[0] == '"' else text  # a date, say, needs no quotes
+
+
+def _needs_quotes(text: str, is_key: bool) -> bool:
+    if "\n" in text or "\r" in text or (is_key and ("\t" in text or text[:1] == "\ufeff")):
+        return True
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return True
+    return _unquoted(text, is_key) is not text
+
+
+def _quoted(text: str) -> str:
+    escaped = _encode(text).replace("\ufeff", "\\ufeff")
+    return escaped.encode("utf-8", "backslashreplace").decode()
+
+
+def _unquoted(field: str, is_key: bool) -> str:
+    """A field counts as quoted only if the writer would have written just that for its content.
+
+    So the word "Yes," with its quotation marks is written, and read back, as it is.
+    """
+    if field[:1] == '"' and "\\" in field:
+        try:
+            text: str = json.loads(field)
+        except ValueError:
+            return field
+        if _quoted(text) == field and _needs_quotes(text, is_key):
+            return text
+    return field
+
+
+def parse_line(line: str) -> tuple[str, str | None]:
+    key, tab, value = line.partition("\t")
+    return _unquoted(key, True), _unquoted(value, False) if tab else None
+
+
+def _lines(keys: list[str], values: list[str | None]) -> str:
+    lines = [k if v is None else f"{k}\t{v}" for k, v in zip(keys, values, strict=True)]
+    lines.append("")
+    return "\n".join(lines)
+
+
+def _encode_lines(keys: list[str], values: list[str | None]) -> bytes:
+    # Quotes are rare, so look for a reason in the whole batch before looking at each field.
+    text = _lines(keys, values)
+    suspect = "\\" in text or "\r" in text or "\ufeff" in text or "\t" in "".join(keys)
+    if not suspect and text.count("\n") == len(keys):
+        try:
+            return text.encode()
+        except UnicodeEncodeError:
+            pass
+    return _lines(
+        [_quoted(k) if _needs_quotes(k, True) else k for k in keys],
+        [_quoted(v) if v and _needs_quotes(v, False) else v for v in values],
+    ).encode()
+
+
+def write_text(pairs: Iterator[tuple[Any, Any]], file: IO[bytes]) -> None:
+    """`key<TAB>value`, or the key alone for a value of None."""
+    keys: list[str] = []
+    values: list[str | None] = []
+    size = 0
+    for key, value in pairs:
+        if type(key) is not str:
+            key = _as_text(key)
+        if value is not None:
+            if type(value) is not str:
+                value = _as_text(value)
+            size += len(value)
+        keys.append(key)
+        values.append(value)
+        size += len(key) + 1
+        if size > _FLUSH_CHARS:
+            file.write(_encode_lines(keys, values))
+            keys, values, size = [], [], 0
+    file.write(_encode_lines(keys, values))
+
+
+def write_jsonl(pairs: Iterator[tuple[Any, Any]], file: IO[bytes]) -> None:
+    for key, value in pairs:
+        line = f'{{"key": {to_json(key)}, "value": {to_json(value)}}}\n'
+        file.write(line.encode("utf-8", "backslashreplace"))
+
+
+def writer_for(choice: str | Writer) -> Writer:
+    if callable(choice):
+        return choice
+    if choice not in ("text", "jsonl"):
+        raise MrsimError(
+            f"There is no output_format {choice!r}. "
+            "Choose text or jsonl, or give a function writer(pairs, file)."
+        )
+    return write_text if choice == "text" else write_jsonl
