@@ -1,0 +1,54 @@
+"""mrsim: MapReduce on a simulated cluster or on real machines, with one scheduler core."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mrsim.cluster import faults as faults
+    from mrsim.cluster.model import Cluster as Cluster
+    from mrsim.cluster.model import Machine as Machine
+    from mrsim.errors import JobFailed as JobFailed
+    from mrsim.errors import MrsimError as MrsimError
+    from mrsim.jobs.context import count as count
+    from mrsim.jobs.context import current_task as current_task
+    from mrsim.jobs.context import side_file as side_file
+    from mrsim.jobs.inputs import records as records
+    from mrsim.jobs.job import Job as Job
+    from mrsim.jobs.job import whole_task as whole_task
+    from mrsim.jobs.receipt import Cost as Cost
+    from mrsim.runtime.api import run as run
+    from mrsim.runtime.result import Result as Result
+    from mrsim.trace import Trace as Trace
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that a worker or `mrsim --help` pays only for what it needs.
+_HOMES = {
+    "Cluster": "mrsim.cluster.model",
+    "Cost": "mrsim.jobs.receipt",
+    "Job": "mrsim.jobs.job",
+    "JobFailed": "mrsim.errors",
+    "Machine": "mrsim.cluster.model",
+    "MrsimError": "mrsim.errors",
+    "Result": "mrsim.runtime.result",
+    "Trace": "mrsim.trace",
+    "count": "mrsim.jobs.context",
+    "current_task": "mrsim.jobs.context",
+    "faults": "mrsim.cluster",
+    "records": "mrsim.jobs.inputs",
+    "run": "mrsim.runtime.api",
+    "side_file": "mrsim.jobs.context",
+    "whole_task": "mrsim.jobs.job",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mrsim' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

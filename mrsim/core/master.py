@@ -56,7 +56,6 @@ from mrsim.core.view import Backups, Placement
 # Telling every reducer of every map would take M x R messages. A job gets about this many,
 # and reducers hear the rest with their heartbeats and when the last map is done.
 ANNOUNCEMENTS = 30_000
-FUTILE_ATTEMPTS = 20  # a task's later attempts are going in circles, and are not progress
 
 
 class Master:
@@ -76,7 +75,6 @@ class Master:
         self._shuffling: OrderedDict[Attempt, Running] = OrderedDict()  # longest untold first
         self._failures: dict[Task, list[int | None]] = {}  # the records that a task failed on
         self._skip: dict[Task, tuple[int, ...]] = {}
-        self._progress_s: float | None = None
         self._requeued = False
         self._ended = False
         self._out: list[Command] = []
@@ -146,8 +144,6 @@ class Master:
     def _on_progress(self, run: Running, progress: float) -> None:
         advanced = progress > run.progress
         run.seen_s, run.progress = self.tables.now, progress
-        if advanced and run.attempt.number <= FUTILE_ATTEMPTS:
-            self._progress_s = self.tables.now
         if run.attempt in self._shuffling:
             if progress > SHUFFLE_SHARE:
                 del self._shuffling[run.attempt]
@@ -159,9 +155,6 @@ class Master:
         phase = self.tables.phases[task.kind]
         phase.busy_s += self.tables.now - run.started_s
         phase.timed += 1
-        if task not in self._results or done.attempt.number <= FUTILE_ATTEMPTS:
-            self._progress_s = self.tables.now
-        phase.setbacks.pop(task.index, None)
         self._close(run)
         for rival in list(phase.running.get(task.index, ())):
             self._kill(rival, "another attempt finished first")
@@ -176,12 +169,9 @@ class Master:
         task = run.attempt.task
         if not failed.by_user:  # rule 7: try again in a moment, and elsewhere
             self._rest(run.worker)
-            phase = self.tables.phases[task.kind]
-            phase.setbacks[task.index] = failed.error
             if self._kill(run, "it failed"):
-                phase.held.append(task.index)
+                self.tables.phases[task.kind].held.append(task.index)
             return
-        self._progress_s = self.tables.now
         records = self._failures.setdefault(task, [])
         records.append(failed.record)
         if self.job.skip_bad_records and failed.record is not None:
@@ -218,10 +208,6 @@ class Master:
             if now - worker.heard_s <= timing.timeout_s:
                 break
             self._lose(worker, "it is silent")
-        if self._progress_s is None:
-            self._progress_s = now
-        if now - self._progress_s > timing.stall_s:
-            self._end(Fail(f"No progress for {timing.stall_s:g} s: {tables.waiting_for()}."))
         for name in [name for name, until_s in tables.resting.items() if until_s <= now]:
             del tables.resting[name]
             if name in tables.alive:

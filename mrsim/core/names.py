@@ -40,7 +40,7 @@ class Timing(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     heartbeat_s: float = 2.0
     timeout_s: float = 10.0  # silence after which a worker, attempt or output is given up
     task_timeout_s: float = 600.0  # an attempt whose progress stands still this long fails
-    stall_s: float = 900.0  # a job without progress for this long fails
+    stall_s: float = 300.0  # a job that stands still this long, with no fault under way, fails
 
 
 class JobSpec(Struct, frozen=True, kw_only=True):

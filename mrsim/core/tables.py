@@ -42,7 +42,6 @@ class Phase:
         self.kind, self.count = kind, count
         self.idle = OrderedDict.fromkeys(range(count))
         self.held: list[int] = []  # idle again at the next tick
-        self.setbacks: dict[int, str] = {}  # why a machine could not run an unfinished task
         self.running: dict[int, list[Running]] = {}
         self.done: dict[int, Done] = {}
         self.attempts = [0] * count
@@ -123,18 +122,3 @@ class Tables:
             return False
         del running[task.index]
         return True
-
-    def waiting_for(self) -> str:
-        """What keeps the job from finishing, in words."""
-        if not self.alive:
-            return "no worker is sending heartbeats"
-        phase = self.reduces if self.maps.complete else self.maps
-        left = list(dict.fromkeys([*phase.setbacks, *phase.running, *phase.idle]))
-        task, index = Task(phase.kind, left[0]), left[0]
-        others = f" ({len(left) - 1} more are unfinished)" if len(left) > 1 else ""
-        if index in phase.setbacks:
-            return f"{task} cannot run: {phase.setbacks[index]}{others}"
-        if index in phase.idle:
-            return f"{task} is waiting for a worker with a free {phase.kind} slot{others}"
-        run = phase.running[index][0]
-        return f"{run.attempt} stands at {run.progress:.0%} on {run.worker.name}{others}"

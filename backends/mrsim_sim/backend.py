@@ -1,0 +1,26 @@
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mrsim.cluster.model import Cluster
+from mrsim.runtime.backend import Backend
+from mrsim.runtime.driver import Driver
+from mrsim.runtime.inprocess import InProcess
+from mrsim.settings import Settings
+from mrsim_sim.work import RealWork
+from mrsim_sim.world import World
+
+
+class SimBackend(Backend):
+    name = "sim"
+    simulated = True
+
+    def cluster(self, settings: Settings) -> Cluster:
+        self.refuse(settings.given("Real machines"), "its machines are simulated")
+        return super().cluster(settings)
+
+    def execute(self, driver: Driver) -> None:
+        job = driver.submission
+        assert job.plan and job.store
+        with TemporaryDirectory(prefix="mrsim-") as scratch:
+            tasks = InProcess(job.plan, job.store, Path(scratch))
+            World(driver, RealWork(tasks, job.settings.scale or 1.0)).run()

@@ -1,0 +1,96 @@
+"""A simulated machine: its hardware, and the `Worker` that runs on it in each of its lives."""
+
+from typing import TYPE_CHECKING
+
+from mrsim.cluster.model import Machine
+from mrsim.core.messages import Order
+from mrsim.core.names import Attempt
+from mrsim.core.steps import Beat, Fetch, Outcome, StartMap, StartReduce, Stop
+from mrsim.core.worker import Worker
+from mrsim_sim.execution import Execution
+from mrsim_sim.flows import Resource
+
+if TYPE_CHECKING:
+    from mrsim_sim.world import World
+
+
+class SimMachine:
+    def __init__(self, world: "World", spec: Machine) -> None:
+        self.world, self.spec, self.name, self.rack = world, spec, spec.name, spec.rack
+        self.cpu = Resource((spec.name, "cpu"), spec.cores * spec.speed)
+        self.disk = Resource((spec.name, "disk"), spec.disk_bytes_per_s)
+        self.core_speed = spec.speed
+        self.incarnation = 0
+        self.worker: Worker | None = None  # None while the machine is down
+        self.paused = False
+        self.executions: dict[Attempt, Execution] = {}
+        self.outputs: set[Attempt] = set()  # finished maps on its disk
+        self._backlog: list[Order | Outcome] = []  # what arrived during a pause
+        self._boot()
+
+    @property
+    def serving(self) -> bool:
+        return self.worker is not None and not self.paused
+
+    def beat(self) -> None:
+        if self.worker is not None and not self.paused:
+            self.tell(Beat({a: e.progress() for a, e in self.executions.items()}))
+
+    def tell(self, event: Order | Outcome) -> None:
+        """Give the worker an event, and do what it asks."""
+        if self.worker is None:
+            return
+        if self.paused:
+            self._backlog.append(event)
+            return
+        for step in self.worker.handle(self.world.env.now, event):
+            if isinstance(step, StartMap | Fetch | StartReduce):
+                if step.attempt not in self.executions:
+                    self.executions[step.attempt] = Execution(self, step.attempt)
+                self.executions[step.attempt].begin(step)
+            elif isinstance(step, Stop):
+                if execution := self.executions.get(step.attempt):
+                    execution.abort("killed")
+            else:
+                self.world.post.to_master(self.name, step)
+
+    def apply_conditions(self) -> None:
+        """Take on the state that the faults now under way give this machine."""
+        world, spec = self.world, self.spec
+        conditions = world.conditions
+        down = conditions.down(self.name)
+        if down and self.worker is not None:
+            self._crash()
+        self.paused = conditions.paused(self.name)
+        cpu, disk, link = (
+            0.0 if self.paused else conditions.speed(self.name, part)
+            for part in ("cpu", "disk", "link")
+        )
+        self.core_speed = spec.speed * conditions.speed(self.name, "cpu")
+        for flow in self.cpu.flows:
+            flow.limit = self.core_speed
+        capacities = {
+            self.cpu: spec.cores * spec.speed * cpu,
+            self.disk: spec.disk_bytes_per_s * disk,
+            **dict.fromkeys(world.network.machine_links(self.name), spec.link_bytes_per_s * link),
+        }
+        for resource, capacity in capacities.items():
+            resource.capacity = capacity
+            world.flows.touch(resource)
+        if not down and self.worker is None:
+            self._boot()
+        while self._backlog and not self.paused:
+            self.tell(self._backlog.pop(0))
+
+    def _boot(self) -> None:
+        spec, job = self.spec, self.world.spec
+        self.incarnation += 1
+        slots = spec.map_slots, spec.reduce_slots
+        self.worker = Worker(self.name, self.incarnation, self.rack, *slots, job.maps, job.timing)
+
+    def _crash(self) -> None:
+        self.worker = None
+        self.outputs.clear()
+        self._backlog.clear()
+        for execution in list(self.executions.values()):
+            execution.abort("lost")

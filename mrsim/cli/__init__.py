@@ -1,0 +1,40 @@
+"""The `mrsim` command. A command's module is imported only when that command is asked for."""
+
+import sys
+from importlib import import_module
+
+from mrsim import __version__
+from mrsim.errors import MrsimError
+
+# Each names a module of this package, with a function or a Typer group called `command`.
+COMMANDS = (
+    "run",
+    "replay",
+)
+
+
+def main() -> None:
+    import typer
+
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+    @app.callback(invoke_without_command=True)
+    def _about(version: bool = typer.Option(False, "--version", help="Show the version.")) -> None:
+        """Learn and study MapReduce, on a simulated cluster or on real machines."""
+        if version:
+            print(f"mrsim {__version__}")
+            raise typer.Exit
+
+    for name in [name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS:
+        command = import_module(f"mrsim.cli.{name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name, context_settings=getattr(command, "context_settings", None))(command)
+    try:
+        app(prog_name="mrsim")
+    except MrsimError as error:
+        sys.exit(str(error) if str(error).startswith("Traceback") else f"Error: {error}")
+    except OSError as error:  # such as a full disk
+        where = f": {error.filename}" if error.filename else ""
+        sys.exit(f"Error: {error.strerror or error}{where}")

@@ -1,0 +1,69 @@
+"""Options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from mrsim.errors import MrsimError
+from mrsim.settings import Settings
+
+F = TypeVar("F", bound=Callable[..., None])
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+BackendName = Annotated[
+    str, typer.Option("--backend", metavar="NAME", help="sim, tcp, local or spark.")
+]
+Params = Annotated[
+    list[str] | None,
+    typer.Option("--param", "-p", metavar="NAME=VALUE", help="A parameter of the job."),
+]
+
+
+def with_settings(*without: str) -> Callable[[F], F]:
+    """Turn a command's `**settings` into one option for each setting, less some names or groups.
+
+    Each arrives as it was typed, or as None: `Settings` does the parsing.
+    """
+
+    def decorate(command: F) -> F:
+        signature = inspect.signature(command)
+        parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        for setting in fields(Settings):
+            about, is_flag = setting.metadata, setting.type is bool
+            if setting.name in without or about["group"] in without:
+                continue
+            default = typer.Option(
+                None,
+                f"--{setting.name.replace('_', '-')}",
+                metavar=None if is_flag else about["metavar"],
+                help=about["help"],
+                rich_help_panel=about["group"],
+                show_default=False,
+            )
+            parameters.append(
+                inspect.Parameter(
+                    setting.name,
+                    inspect.Parameter.KEYWORD_ONLY,
+                    default=default,
+                    annotation=bool | None if is_flag else str | None,
+                )
+            )
+        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+def typed(settings: dict[str, Any]) -> dict[str, Any]:
+    """The options that the user gave."""
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def parse_params(params: list[str] | None) -> dict[str, str]:
+    for param in params or ():
+        if "=" not in param:
+            raise MrsimError(f"--param {param} has no value. Write --param {param}=VALUE.")
+    return dict(param.split("=", 1) for param in params or ())

@@ -1,0 +1,79 @@
+"""How a command shows one job: progress on standard error, the summary on standard output."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from mrsim.units import format_bytes
+
+if TYPE_CHECKING:
+    from mrsim.runtime.driver import Listener
+    from mrsim.trace import Summary
+
+
+def print_json(data: Any) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.encode(data) + b"\n")
+
+
+@contextmanager
+def progress_bars() -> Iterator[list["Listener"]]:
+    """The listeners that draw a bar for each phase, if there is a terminal to draw on."""
+    if not sys.stderr.isatty():
+        yield []
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from mrsim.core.names import KINDS
+    from mrsim.trace.records import Committed, Header, NewEpoch, Revoked, kind_of
+
+    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
+    console = Console(file=sys.stderr)
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
+    ) as progress:
+        bars = {str(kind): progress.add_task(f"{kind}s", total=None) for kind in KINDS}
+
+        def listen(record: object) -> None:
+            if isinstance(record, Committed | Revoked):
+                step = 1 if isinstance(record, Committed) else -1
+                progress.advance(bars[kind_of(record.attempt)], step)
+            elif isinstance(record, Header | NewEpoch):
+                for kind in KINDS:
+                    total = record.spec.count(kind) if isinstance(record, Header) else None
+                    progress.update(bars[kind], completed=0, total=total)
+
+        yield [listen]
+
+
+def print_summary(summary: "Summary", as_json: bool) -> None:
+    if as_json:
+        print_json(summary)
+        return
+    s = summary
+    how = f"simulated, {s.model} flows" if s.simulated else "measured"
+    setup = f", after {s.setup_s:.2f} s of set-up" if s.setup_s else ""
+    rows = {
+        "job": f"{s.job} on {s.backend}: machines {s.machines:,}, M {s.maps:,}, R {s.reduces:,}",
+        "makespan": f"{s.makespan_s:,.2f} s ({how}){setup}",
+        "crashes": f"{s.crashes:,}",
+        "run again": f"maps {s.maps_rerun:,}, reduces {s.reduces_rerun:,}",
+        "backups": f"{s.backups:,} started, {s.backups_won:,} won",
+        "wasted work": f"{s.wasted_fraction:.1%}",
+        "local reads": f"{s.local_fraction:.1%}",
+        "shuffle": format_bytes(s.shuffle_bytes),
+        "across racks": format_bytes(s.cross_rack_bytes),
+    }
+    for name, text in list(rows.items())[: 2 if s.backend in ("local", "spark") else None]:
+        print(f"{name:<14}{text}")
+    if s.counters:
+        print("counters")
+        width = max(map(len, s.counters))
+        for name, count in s.counters.items():
+            print(f"  {name:<{width}}  {count:>15,}")
+    if s.skipped:
+        print("skipped records", *s.skipped, sep="\n  ")

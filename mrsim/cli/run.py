@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mrsim.cli.options import BackendName, Json, Params, parse_params, typed, with_settings
+from mrsim.cli.output import print_summary, progress_bars
+
+
+@with_settings()
+def command(
+    job: Annotated[str, typer.Argument(help="A job file, or a built-in job such as wordcount.")],
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files, folders, globs.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder.")],
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace an earlier job's output.")
+    ] = False,
+    backend: BackendName = "sim",
+    param: Params = None,
+    as_json: Json = False,
+    **settings: Any,
+) -> None:
+    """Run one job on real data."""
+    from mrsim.runtime.api import run
+
+    with progress_bars() as listeners:
+        result = run(
+            job,
+            inputs,
+            output=output,
+            overwrite=overwrite,
+            backend=backend,
+            params=parse_params(param),
+            keep_pairs=False,
+            listeners=listeners,
+            **typed(settings),
+        )
+    print_summary(result.summary, as_json)

@@ -1,0 +1,28 @@
+"""Where the replicas of the input lie (§3.4)."""
+
+from random import Random
+
+from mrsim.cluster.model import Cluster
+
+
+def place_blocks(cluster: Cluster, splits: int, seed: int) -> tuple[tuple[str, ...], ...]:
+    """For each split, its holders: any machine, one in another rack, one beside that, then any."""
+    rng = Random(f"{seed}/blocks")
+    names = [machine.name for machine in cluster.machines]
+    racks = {rack: [m.name for m in machines] for rack, machines in cluster.racks().items()}
+    neighbours = {name: members for members in racks.values() for name in members}
+    copies = min(cluster.replicas, len(names))
+
+    def holders() -> tuple[str, ...]:
+        chosen = [rng.choice(names)]
+        while len(chosen) < copies:
+            beside = len(chosen) == 2 and len(neighbours[chosen[1]]) > 1
+            name = rng.choice(neighbours[chosen[1]] if beside else names)
+            too_near = (
+                len(chosen) == 1 and len(racks) > 1 and neighbours[name] is neighbours[chosen[0]]
+            )
+            if name not in chosen and not too_near:
+                chosen.append(name)
+        return tuple(chosen)
+
+    return tuple(holders() for _ in range(splits))

@@ -1,0 +1,82 @@
+"""What the faults now under way mean for a machine, a connection or a message."""
+
+from collections import defaultdict
+from random import Random
+
+from mrsim.cluster.faults import (
+    Crash,
+    Fault,
+    Loss,
+    MasterCrash,
+    Messages,
+    Partition,
+    Pause,
+    RackOutage,
+    Slow,
+)
+from mrsim.cluster.model import Cluster
+
+_ON_TIME = (0.0,)
+
+
+class Conditions:
+    """Faults may overlap: a machine is down until the last one that holds it down has ended."""
+
+    def __init__(self, cluster: Cluster, seed: int) -> None:
+        self._racks = cluster.racks()
+        self._rng = Random(f"{seed}/messages")
+        self._on_machine: defaultdict[str, list[Fault]] = defaultdict(list)
+        self._partitions: list[Partition] = []
+        self._messages: list[Messages] = []
+        self.master_crashes = 0
+
+    def change(self, fault: Fault, active: bool) -> list[str]:
+        """Note that a fault begins or ends. Returns the machines whose own state it touches."""
+        edit = list.append if active else list.remove
+        machines = []
+        match fault:
+            case MasterCrash():
+                self.master_crashes += 1 if active else -1
+            case Partition():
+                edit(self._partitions, fault)
+            case Messages():
+                edit(self._messages, fault)
+            case RackOutage():
+                machines = [machine.name for machine in self._racks[str(fault.rack)]]
+            case _:
+                machines = [str(fault.machine)]
+        for name in machines:
+            edit(self._on_machine[name], fault)
+        return machines
+
+    def down(self, machine: str) -> bool:
+        return any(isinstance(f, Crash | Loss | RackOutage) for f in self._on_machine[machine])
+
+    def paused(self, machine: str) -> bool:
+        return any(isinstance(fault, Pause) for fault in self._on_machine[machine])
+
+    def speed(self, machine: str, resource: str) -> float:
+        """The share of its speed that a machine's `cpu`, `disk` or `link` has left."""
+        slow = (f for f in self._on_machine[machine] if isinstance(f, Slow))
+        return min((f.factor for f in slow if f.resource in (resource, "all")), default=1.0)
+
+    def connected(self, a: str, b: str) -> bool:
+        """Whether no partition lies between two workers."""
+        return all((a in cut.machines) == (b in cut.machines) for cut in self._partitions)
+
+    def deliveries(self, machine: str) -> tuple[float, ...]:
+        """The extra delay of each copy that arrives, of a message to or from the master."""
+        if not self._partitions and not self._messages:
+            return _ON_TIME
+        if any(cut.from_master and machine in cut.machines for cut in self._partitions):
+            return ()
+        delays_s, chance = [0.0], self._rng.random
+        for fault in self._messages:
+            if fault.machine in (None, machine):
+                if chance() < fault.lost:
+                    return ()
+                if chance() < fault.late:
+                    delays_s[0] += chance() * fault.delay_s
+                if chance() < fault.duplicated:
+                    delays_s.append(delays_s[0] + chance() * fault.delay_s)
+        return tuple(delays_s)

@@ -1,0 +1,73 @@
+"""A cluster as plain data: machines, racks, links, and how the framework behaves on them."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from mrsim.core.names import Timing
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+CORE = "core"  # the switch at the root of the tree
+
+
+class Machine(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: str
+    rack: str
+    map_slots: int = 2
+    reduce_slots: int = 1
+    cores: float = 2
+    speed: float = 1.0  # of one core, relative to the core that the job's cost describes
+    disk_bytes_per_s: float = 100e6  # shared by reads and writes
+    link_bytes_per_s: float = 125e6  # to the rack's switch, in each direction
+
+
+class Cluster(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    machines: tuple[Machine, ...]
+    name: str = "default"
+    oversubscription: float = 4.0  # a rack's links, summed, over its uplink
+    latency_s: float = 0.001  # of a message between master and worker
+    replicas: int = 3  # of each input split
+    output_replicas: int = 2
+    parallel_fetches: int = 5  # for each reducer
+    job_startup_s: float = 0.0
+    task_startup_s: float = 0.5
+    repair_s: float = 30.0  # how long a crashed machine stays down
+    timing: Timing = Timing()
+
+    @classmethod
+    def uniform(cls, machines: int, racks: int | None = None, **fields: Any) -> "Cluster":
+        """Equal machines `m0`, `m1`, … in racks `r0`, `r1`, …, ten to a rack by default.
+
+        `fields` are those of `Machine` and of `Cluster`.
+        """
+        racks = racks or math.ceil(machines / 10)
+        keys = fields.keys() - cls.__struct_fields__
+        each = {key: fields.pop(key) for key in keys}
+        members = (
+            Machine(name=f"m{i}", rack=f"r{i * racks // machines}", **each) for i in range(machines)
+        )
+        return cls(machines=tuple(members), **fields)
+
+    def racks(self) -> dict[str, list[Machine]]:
+        racks: dict[str, list[Machine]] = {}
+        for machine in self.machines:
+            racks.setdefault(machine.rack, []).append(machine)
+        return racks
+
+    def graph(self) -> "nx.Graph[str]":
+        """Machines and switches. Each edge has `bytes_per_s`, in each direction."""
+        import networkx as nx
+
+        graph: nx.Graph[str] = nx.Graph()
+        graph.add_node(CORE, kind="switch")
+        for rack, machines in self.racks().items():
+            total = sum(machine.link_bytes_per_s for machine in machines)
+            graph.add_node(rack, kind="switch")
+            graph.add_edge(rack, CORE, bytes_per_s=total / self.oversubscription)
+            for machine in machines:
+                graph.add_node(machine.name, kind="machine", rack=rack)
+                graph.add_edge(machine.name, rack, bytes_per_s=machine.link_bytes_per_s)
+        return graph

@@ -1,0 +1,1 @@
+"""What every backend shares: from a call of `mrsim.run` to its result."""

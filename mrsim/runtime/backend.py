@@ -1,0 +1,50 @@
+"""What a backend is, and how one is found: through the entry-point group `mrsim.backends`."""
+
+from abc import ABC, abstractmethod
+from importlib.metadata import entry_points
+from typing import ClassVar
+
+from mrsim.cluster.model import Cluster
+from mrsim.errors import MrsimError
+from mrsim.files import suggest
+from mrsim.runtime.clusters import make_cluster
+from mrsim.runtime.driver import Driver
+from mrsim.settings import Settings
+
+
+class Backend(ABC):
+    """A backend delivers events and carries out commands. It decides nothing."""
+
+    name: ClassVar[str]
+    simulated: ClassVar[bool] = False
+
+    def cluster(self, settings: Settings) -> Cluster:
+        """The machines that a job will get. Refuses the settings that it cannot honour."""
+        return make_cluster(settings)
+
+    @abstractmethod
+    def execute(self, driver: Driver) -> None:
+        """Start the driver, feed it events until it has a verdict, and close it."""
+
+    def refuse(self, given: dict[str, object], reason: str) -> None:
+        if given:
+            flags = ", ".join(f"--{name.replace('_', '-')}" for name in given)
+            raise MrsimError(
+                f"The {self.name} backend takes no {flags}: {reason}. "
+                "Leave that out, or choose another --backend."
+            )
+
+
+def find_backend(backend: str | Backend) -> Backend:
+    if isinstance(backend, Backend):
+        return backend
+    name = str(backend).strip().lower()
+    if name not in _FOUND:
+        known = entry_points(group="mrsim.backends")
+        if name not in known.names:
+            raise MrsimError(f"There is no backend {backend!r}. {suggest(name, known.names)}")
+        _FOUND[name] = known[name].load()
+    return _FOUND[name]()
+
+
+_FOUND: dict[str, type[Backend]] = {}

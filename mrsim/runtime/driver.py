@@ -1,0 +1,261 @@
+"""The master's side of any backend: run the master, act on its commands, and keep the trace."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from mrsim.cluster.faults import Fault, MasterCrash, duration_s
+from mrsim.cluster.model import Cluster
+from mrsim.core import messages as m
+from mrsim.core.names import Attempt, JobSpec, Kind, Task
+from mrsim.files import user_traceback
+from mrsim.jobs.plan import Plan
+from mrsim.jobs.store import OutputStore
+from mrsim.runtime.masters import MasterFactory
+from mrsim.runtime.vetting import BadCommand, vet
+from mrsim.runtime.watchdog import FUTILE_ATTEMPTS, Ledger, Watchdog
+from mrsim.settings import Settings
+from mrsim.trace import records as r
+from mrsim.trace.replay import plain
+from mrsim.trace.trace import Trace
+
+Listener = Callable[[r.Header | r.Record], None]
+Mail = list[tuple[str, m.Order]]  # orders, each with the worker that it is for
+
+
+@dataclass
+class Submission:
+    """A job, ready for a backend. Without a plan and a store, no data flows."""
+
+    name: str
+    backend: str
+    simulated: bool
+    settings: Settings
+    cluster: Cluster
+    spec: JobSpec
+    faults: tuple[Fault, ...]
+    make_master: MasterFactory
+    plan: Plan | None = None
+    store: OutputStore | None = None
+    listeners: list[Listener] = field(default_factory=list)
+
+
+class Driver:
+    """A backend may change the submission, `events` and `checkpoints` until it calls `start`."""
+
+    def __init__(self, submission: Submission) -> None:
+        self.submission = submission
+        self.events = submission.settings.events
+        self.checkpoints: list[bytes] = []  # each a JSON document
+        self.save_checkpoint: Callable[[bytes], None] | None = None
+        self.verdict: r.JobEnded | None = None
+        self.ledger = Ledger()
+        self._master: m.Coordinator | None = None
+
+    def start(self) -> None:
+        """Time 0: the job is submitted."""
+        job = self.submission
+        header = r.Header(
+            version=r.VERSION,
+            job=job.name,
+            backend=job.backend,
+            simulated=job.simulated,
+            spec=job.spec,
+            cluster=job.cluster,
+            faults=job.faults,
+            settings=job.settings.plain(),
+        )
+        self.trace = Trace(header, [])
+        for listener in job.listeners:
+            listener(header)
+        self.epoch = job.spec.epoch
+        self._known = {machine.name for machine in job.cluster.machines}
+        self._watchdog = Watchdog(job.spec, self.ledger)
+        self._keep_checkpoints = any(isinstance(fault, MasterCrash) for fault in job.faults)
+        tasks = job.spec.maps + job.spec.reduces
+        # Both lists end with the next fault to fire. A fraction fires before the last commit.
+        self._by_time = [(f.at_s or 0.0, f) for f in job.faults if f.at_fraction is None]
+        self._by_tasks = [
+            (min(int(f.at_fraction * tasks), tasks - 1), f)
+            for f in job.faults
+            if f.at_fraction is not None
+        ]
+        for waiting in (self._by_time, self._by_tasks):
+            waiting.sort(key=lambda pair: pair[0])
+            waiting.reverse()
+        self._new_master(0.0)
+
+    def close(self, **details: Any) -> None:
+        """Add the last record, with the `JobEnded` fields that only the backend knows."""
+        assert self.verdict is not None
+        self.record(replace(self.verdict, **details))
+
+    def record(self, record: r.Record) -> None:
+        self.trace.records.append(record)
+        for listener in self.submission.listeners:
+            listener(record)
+
+    def results(self, kind: Kind) -> list[str]:
+        """The attempts whose files make the output, in task order."""
+        tasks = (Task(kind, index) for index in range(self.submission.spec.count(kind)))
+        return [str(self.ledger.committed[task]) for task in tasks]
+
+    # Faults
+
+    @property
+    def next_fault_s(self) -> float:
+        return self._by_time[-1][0] if self._by_time else math.inf
+
+    def due_faults(self, now: float) -> list[Fault]:
+        """The faults to begin now. Ask at `next_fault_s`, and after each event."""
+        due = []
+        while self._by_time and self._by_time[-1][0] <= now:
+            due.append(self._by_time.pop()[1])
+        while self._by_tasks and self._by_tasks[-1][0] <= len(self.ledger.committed):
+            due.append(self._by_tasks.pop()[1])
+        if self.verdict:
+            return []
+        for fault in due:
+            self.record(r.FaultBegan(now, fault))
+            self._watchdog.excuse(now + (duration_s(fault) or 0))
+        return due
+
+    def crash_master(self) -> None:
+        self._master = None
+
+    def restart_master(self, now: float) -> Mail:
+        self.epoch += 1
+        self.ledger.standing.clear()
+        self.ledger.awaited.clear()
+        self.record(r.NewEpoch(now, self.epoch))
+        self._new_master(now)
+        return self.handle(now, m.Restarted(tuple(map(msgspec.json.decode, self.checkpoints))))
+
+    def _new_master(self, now: float) -> None:
+        try:
+            spec = replace(self.submission.spec, epoch=self.epoch)
+            self._master = self.submission.make_master(spec)
+        except (Exception, SystemExit) as error:
+            self.end(now, "broken", f"{user_traceback(error)}\nThe master could not be made.")
+
+    # Events and commands
+
+    def handle(self, now: float, event: m.Event) -> Mail:
+        if self._master is None or self.verdict:
+            return []
+        self._note(now, event)
+        try:
+            given = self._master.handle(now, event)
+            if not given and not self.events:
+                return []
+            commands = vet(given, self.submission.spec, self._known)
+            recorded = plain(commands) if self.events else []
+        except (Exception, SystemExit) as error:
+            what = error if isinstance(error, BadCommand) else user_traceback(error)
+            self.end(now, "broken", f"{what}\nThe master was handling {event} at {now:.2f} s.")
+            return []
+        if self.events:
+            self.record(r.Exchange(now, event, recorded))
+        return self.carry_out(now, commands)
+
+    def _note(self, now: float, event: m.Event) -> None:
+        ledger = self.ledger
+        if isinstance(event, m.Heartbeat):
+            ledger.beats[event.worker] = (now, event)
+            if event.worker not in self._known:
+                self._known.add(event.worker)
+                slots = event.map_slots, event.reduce_slots
+                self.record(r.Joined(now, event.worker, event.rack, *slots))
+        elif isinstance(event, m.Failed):
+            if ledger.stop_awaiting(event.attempt):
+                ledger.errors[event.attempt.task] = event.error
+        elif isinstance(event, m.FetchFailed):
+            ledger.unfetchable[event.attempt] = event.outputs[:1]
+        elif isinstance(event, m.Tick) and self._watchdog.stalled(now):
+            self.end(now, "stalled", self._watchdog.diagnosis(now))
+
+    def carry_out(self, now: float, commands: Iterable[m.Command]) -> Mail:
+        ledger = self.ledger
+        mail: Mail = []
+        for command in commands:
+            if self.verdict:
+                break
+            match command:
+                case m.Announce():
+                    mail.append((command.worker, command))
+                case m.Run():
+                    if self._assign(now, command):
+                        mail.append((command.worker, command))
+                case m.Checkpoint():
+                    self._checkpoint(now, command.data)
+                case m.Commit():
+                    self._commit(now, command.attempt)
+                    if worker := ledger.workers.get(command.attempt):
+                        mail.append((worker, command))
+                case m.Kill():
+                    if ledger.stop_awaiting(command.attempt):
+                        self.record(r.Killed(now, str(command.attempt), str(command.reason)))
+                    mail.append((command.worker, command))
+                case m.Revoke():
+                    if ledger.standing.get(command.attempt.task) == command.attempt:
+                        del ledger.standing[command.attempt.task]
+                    self.record(r.Revoked(now, str(command.attempt), str(command.reason)))
+                case m.MarkFailed():
+                    self.record(r.WorkerFailed(now, command.worker, str(command.reason)))
+                case m.Finish():
+                    self.verdict = r.JobEnded(now, "finished", dict(command.counters))
+                case m.Fail():
+                    self.end(now, "failed", str(command.reason))
+        return mail
+
+    def end(self, now: float, outcome: Literal["failed", "stalled", "broken"], error: str) -> None:
+        self.verdict = self.verdict or r.JobEnded(now, outcome, error=error)
+
+    def _assign(self, now: float, run: m.Run) -> bool:
+        ledger, attempt = self.ledger, run.attempt
+        if attempt in ledger.workers:
+            if ledger.workers[attempt] != run.worker or attempt not in ledger.awaited.get(
+                attempt.task, ()
+            ):
+                self.end(now, "broken", _REUSED.format(attempt))
+            return not self.verdict  # to repeat a Run that may have been lost is fine
+        ledger.workers[attempt] = run.worker
+        ledger.runs[attempt.task] += 1
+        rivals = ledger.awaited.setdefault(attempt.task, [])
+        self.record(r.Assigned(now, str(attempt), run.worker, backup=bool(rivals)))
+        rivals.append(attempt)
+        return True
+
+    def _commit(self, now: float, attempt: Attempt) -> None:
+        ledger, task, name = self.ledger, attempt.task, str(attempt)
+        if self.submission.store:
+            self.submission.store.commit(name)
+        earlier = ledger.committed.get(task)
+        if earlier is None or (earlier != attempt and ledger.runs[task] <= FUTILE_ATTEMPTS):
+            self._watchdog.excuse(now)
+        ledger.stop_awaiting(attempt)
+        ledger.errors.pop(task, None)
+        ledger.standing[task] = ledger.committed[task] = attempt
+        self.record(r.Committed(now, name))
+
+    def _checkpoint(self, now: float, data: Any) -> None:
+        if self._keep_checkpoints or self.save_checkpoint:
+            try:
+                document = msgspec.json.encode(data)
+            except TypeError as error:
+                remedy = "Use lists, numbers, strings and dicts with string keys."
+                self.end(now, "broken", f"A Checkpoint has no JSON form: {error}. {remedy}")
+                return
+            self.checkpoints.append(document)
+            if self.save_checkpoint:
+                self.save_checkpoint(document)
+
+
+_REUSED = (
+    "The master ran {} twice. Give each attempt of a task a new number, and the job's epoch: "
+    "Attempt(task, number, job.epoch)."
+)

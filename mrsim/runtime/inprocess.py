@@ -1,0 +1,51 @@
+"""Running a plan's tasks in this process, as the `local` and `sim` backends both do."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from mrsim.core.names import Attempt
+from mrsim.jobs.context import TaskContext
+from mrsim.jobs.plan import Plan
+from mrsim.jobs.receipt import Receipt
+from mrsim.jobs.store import OutputStore
+from mrsim.jobs.tasks import MAP_OUTPUT, RESULT, Segment, run_map, run_reduce
+from mrsim.runtime.receipts import log_tail
+
+
+class InProcess:
+    def __init__(self, plan: Plan, store: OutputStore, scratch: Path) -> None:
+        self.plan, self._store, self._scratch = plan, store, scratch
+        self._outputs: dict[Attempt, tuple[Path, list[int]]] = {}  # with partitions' offsets
+
+    def run_map(self, attempt: Attempt, skip: Iterable[int] = ()) -> Receipt:
+        context = self._context(attempt, skip)
+        receipt = run_map(self.plan.program, self.plan.splits[attempt.task.index], context)
+        offsets = [0]
+        for size in receipt.partition_bytes:
+            offsets.append(offsets[-1] + size)
+        self._outputs[attempt] = (context.folder / MAP_OUTPUT, offsets)
+        return receipt
+
+    def run_reduce(
+        self, attempt: Attempt, maps: Iterable[Attempt], skip: Iterable[int] = ()
+    ) -> Receipt:
+        segments = [self.segment(source, attempt.task.index) for source in maps]
+        return run_reduce(self.plan.program, segments, self._context(attempt, skip))
+
+    def segment(self, source: Attempt, partition: int) -> Segment:
+        path, offsets = self._outputs[source]
+        return Segment(path, offsets[partition], offsets[partition + 1] - offsets[partition])
+
+    def deliver(self, attempt: Attempt) -> None:
+        """Put a finished attempt's final files, if it has any, where a commit finds them."""
+        files = self._scratch / str(attempt) / RESULT
+        if files.exists():
+            shutil.move(files, self._store.pending(str(attempt)))
+
+    def log(self, attempt: Attempt) -> str:
+        return log_tail(self._scratch / str(attempt))
+
+    def _context(self, attempt: Attempt, skip: Iterable[int]) -> TaskContext:
+        name = str(attempt)
+        return TaskContext(attempt.task.index, name, self._scratch / name, frozenset(skip))

@@ -1,0 +1,50 @@
+"""From settings to the master that they describe."""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from mrsim.core.backups import BACKUPS, DEFAULT_BACKUPS
+from mrsim.core.master import Master
+from mrsim.core.messages import Coordinator
+from mrsim.core.names import JobSpec
+from mrsim.core.placement import DEFAULT_PLACEMENT, PLACEMENTS
+from mrsim.errors import MrsimError
+from mrsim.files import load_class, suggest
+from mrsim.settings import Settings
+
+MasterFactory = Callable[[JobSpec], Coordinator]
+
+
+def master_factory(settings: Settings) -> MasterFactory:
+    if settings.coordinator is not None:
+        if settings.placement is not None or settings.backups is not None:
+            raise MrsimError(
+                "A coordinator makes its own choices, so it takes no --placement or --backups. "
+                "Leave them out."
+            )
+        if isinstance(settings.coordinator, str | Path):
+            return load_class(settings.coordinator, "handle")
+        if not callable(settings.coordinator):
+            raise MrsimError("Give the coordinator's class: each run makes its own instance.")
+        coordinator: MasterFactory = settings.coordinator
+        return coordinator
+    placement = _policy(settings.placement or DEFAULT_PLACEMENT, PLACEMENTS, "placement", "place")
+    backups = _policy(settings.backups or DEFAULT_BACKUPS, BACKUPS, "backup", "choose")
+    return lambda spec: Master(spec, placement(), backups())
+
+
+def _policy(
+    given: Any, named: Mapping[str, Callable[[], Any]], role: str, method: str
+) -> Callable[[], Any]:
+    """A maker of fresh policies, from a name, a file, a class or an instance."""
+    if isinstance(given, str | Path):
+        if ".py" in str(given):
+            return load_class(given, method)
+        if (name := str(given).strip().lower()) not in named:
+            raise MrsimError(f"There is no {role} policy {given!r}. {suggest(name, named)}")
+        return named[name]
+    if not hasattr(given, method):
+        raise MrsimError(f"{given!r} is no {role} policy. Give it a method `{method}`.")
+    return given if isinstance(given, type) else lambda: deepcopy(given)

@@ -1,0 +1,45 @@
+"""From an attempt's receipt to its line in the trace."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from mrsim.core.log import MapOutput
+from mrsim.core.names import Attempt
+from mrsim.jobs.receipt import Receipt
+from mrsim.trace.records import Ended
+
+LOG_TAIL_BYTES = 4000
+
+
+def finished(
+    now: float, attempt: Attempt, receipt: Receipt, scale: float = 1, **more: Any
+) -> Ended:
+    return Ended(
+        now,
+        str(attempt),
+        "finished",
+        records_in=receipt.records_in,
+        records_out=receipt.records_out,
+        bytes_in=receipt.bytes_in * scale,
+        bytes_out=receipt.bytes_out * scale,
+        counters=receipt.counters,
+        digest=receipt.digest,
+        skipped=receipt.skipped,
+        **more,
+    )
+
+
+def reruns_read(inputs: Iterable[MapOutput]) -> tuple[str, ...]:
+    attempts = (output.attempt for output in inputs)
+    return tuple(str(attempt) for attempt in attempts if (attempt.number, attempt.epoch) != (1, 0))
+
+
+def log_tail(folder: Path) -> str:
+    """The end of what an attempt printed."""
+    try:
+        with (folder / "log").open("rb") as file:
+            file.seek(max(0, file.seek(0, 2) - LOG_TAIL_BYTES))
+            return file.read().decode(errors="replace")
+    except FileNotFoundError:
+        return ""

@@ -1,0 +1,72 @@
+"""The steps of every run, with or without data: prepare a submission, then see it through."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from mrsim.cluster.blocks import place_blocks
+from mrsim.cluster.model import Cluster
+from mrsim.cluster.schedules import draw_faults, read_faults, resolve
+from mrsim.core.names import JobSpec
+from mrsim.errors import JobFailed, MrsimError
+from mrsim.runtime.backend import Backend
+from mrsim.runtime.driver import Driver, Listener, Submission
+from mrsim.runtime.masters import master_factory
+from mrsim.settings import Settings
+from mrsim.trace import check
+from mrsim.trace.trace import encode_lines
+
+
+def prepare(
+    name: str, maps: int, reduces: int, backend: Backend, cluster: Cluster, settings: Settings
+) -> Submission:
+    drawn = draw_faults(cluster, settings.seed, settings.fail_rate, settings.straggler_rate)
+    spec = JobSpec(
+        maps=maps,
+        reduces=reduces,
+        replicas=place_blocks(cluster, maps, settings.seed),
+        racks={machine.name: machine.rack for machine in cluster.machines},
+        timing=cluster.timing,
+        max_attempts=settings.max_attempts,
+        skip_bad_records=settings.skip_bad_records,
+    )
+    return Submission(
+        name=name,
+        backend=backend.name,
+        simulated=backend.simulated,
+        settings=settings,
+        cluster=cluster,
+        spec=spec,
+        faults=resolve((*read_faults(settings.faults or ()), *drawn), cluster),
+        make_master=master_factory(settings),
+    )
+
+
+def submit(backend: Backend, submission: Submission) -> Driver:
+    """Run the job to its end. Raises JobFailed unless its commits are fit to publish."""
+    settings, driver = submission.settings, Driver(submission)
+    with ExitStack() as stack:
+        if settings.trace:
+            writer = _trace_writer(Path(settings.trace), live=not backend.simulated)
+            submission.listeners.append(stack.enter_context(writer))
+        backend.execute(driver)
+    assert driver.verdict is not None
+    if driver.verdict.outcome != "finished":
+        raise JobFailed(driver.verdict.error, driver.trace)
+    if settings.coordinator is not None and (broken := check(driver.trace)):
+        raise JobFailed(f"The coordinator broke a rule. {broken[0]}", driver.trace)
+    return driver
+
+
+@contextmanager
+def _trace_writer(path: Path, live: bool) -> Iterator[Listener]:
+    try:
+        if path.is_file():
+            with path.open("rb") as old:
+                if (start := old.read(32)) and b'"mrsim-trace"' not in start:
+                    raise MrsimError(f"{path} exists and is no trace. Give --trace another name.")
+        file = path.open("wb", buffering=0 if live else -1)
+    except OSError as error:
+        raise MrsimError(f"Cannot write {path}: {error.strerror}. Check --trace.") from None
+    with file:
+        yield lambda record: file.writelines([encode_lines([record])])

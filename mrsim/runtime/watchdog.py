@@ -1,0 +1,108 @@
+"""Giving up: notice a job that stands still, and say what is waiting for what.
+
+It watches from outside the master, so it serves a student's coordinator too.
+"""
+
+from collections import Counter
+
+from mrsim.core.messages import Heartbeat
+from mrsim.core.names import KINDS, MAP, REDUCE, SHUFFLE_SHARE, Attempt, JobSpec, Task
+
+FUTILE_ATTEMPTS = 20  # a task's later attempts are going in circles, and are not progress
+
+
+class Ledger:
+    """What a master has heard and said."""
+
+    def __init__(self) -> None:
+        self.beats: dict[str, tuple[float, Heartbeat]] = {}  # each worker's latest
+        self.workers: dict[Attempt, str] = {}  # where each attempt was sent
+        self.awaited: dict[Task, list[Attempt]] = {}  # neither committed, killed nor failed
+        self.runs: Counter[Task] = Counter()
+        self.standing: dict[Task, Attempt] = {}
+        self.committed: dict[Task, Attempt] = {}  # each task's last commit, standing or not
+        self.errors: dict[Task, str] = {}  # since its last commit
+        self.unfetchable: dict[Attempt, tuple[Attempt, ...]] = {}
+
+    def stop_awaiting(self, attempt: Attempt) -> bool:
+        attempts = self.awaited.get(attempt.task)
+        if not attempts or attempt not in attempts:
+            return False
+        attempts.remove(attempt)
+        if not attempts:
+            del self.awaited[attempt.task]
+        return True
+
+
+class Watchdog:
+    def __init__(self, spec: JobSpec, ledger: Ledger) -> None:
+        self._spec, self._ledger = spec, ledger
+        self._moved_s = self._looked_s = 0.0
+        self._progress: dict[Attempt, float] = {}
+
+    def excuse(self, until_s: float) -> None:
+        """The job moves, or has a reason not to, until this time."""
+        if until_s > self._moved_s:
+            self._moved_s = until_s
+
+    def stalled(self, now: float) -> bool:
+        timing = self._spec.timing
+        if now - max(self._moved_s, self._looked_s) < timing.stall_s / 4:
+            return False
+        before, self._progress, self._looked_s = self._progress, self._listed(now), now
+        for attempt, progress in self._progress.items():
+            # An attempt that is computing is its worker's to time out.
+            computing = attempt.task.kind == MAP or progress >= SHUFFLE_SHARE
+            if self._ledger.runs[attempt.task] <= FUTILE_ATTEMPTS and (
+                computing or progress > before.get(attempt, 0)
+            ):
+                self.excuse(now)
+        return now - self._moved_s >= timing.stall_s
+
+    def _listed(self, now: float) -> dict[Attempt, float]:
+        return {
+            attempt: progress
+            for heard_s, beat in self._ledger.beats.values()
+            if now - heard_s <= self._spec.timing.timeout_s
+            for attempt, progress in beat.running
+        }
+
+    def diagnosis(self, now: float) -> str:
+        spec, ledger, listed = self._spec, self._ledger, self._listed(now)
+        tasks = (Task(kind, index) for kind in KINDS for index in range(spec.count(kind)))
+        left = [task for task in tasks if task not in ledger.standing]
+        left.sort(key=lambda task: task not in ledger.errors)
+        lines = [self._explain(now, task, listed) for task in left[:4]]
+        if all(self._silent(now, worker) for worker in ledger.beats):
+            lines = ["No worker is sending heartbeats. Keep at least one machine alive."]
+        elif not left:
+            lines = ["Every task is committed, but the master has not said Finish."]
+        elif len(left) > 4:
+            lines.append(f"{len(left) - 4} more tasks are unfinished.")
+        return "\n  ".join([f"The job made no progress for {spec.timing.stall_s:g} s.", *lines])
+
+    def _silent(self, now: float, worker: str) -> bool:
+        beat = self._ledger.beats.get(worker)
+        return beat is None or now - beat[0] > self._spec.timing.timeout_s
+
+    def _explain(self, now: float, task: Task, listed: dict[Attempt, float]) -> str:
+        ledger = self._ledger
+        if task in ledger.errors:
+            return f"{task} cannot finish: {ledger.errors[task]}"
+        if task not in ledger.awaited:
+            again = " again" if ledger.runs[task] else ""
+            return f"{task} has no commit, and is waiting for the master to run it{again}."
+        attempt = ledger.awaited[task][-1]
+        worker = ledger.workers[attempt]
+        if self._silent(now, worker):
+            return f"The master is waiting for {attempt} on {worker}, which is silent."
+        if attempt not in listed:
+            return f"The master is waiting for {attempt}, which {worker}'s heartbeats do not list."
+        if task.kind == REDUCE and listed[attempt] < SHUFFLE_SHARE:
+            maps = self._spec.maps
+            has = f"{attempt} on {worker} has {round(listed[attempt] / SHUFFLE_SHARE * maps)}"
+            if lost := ledger.unfetchable.get(attempt):
+                source = ledger.workers.get(lost[0], "its worker")
+                return f"{has} of {maps} map outputs, and cannot fetch {lost[0]} from {source}."
+            return f"{has} of {maps} map outputs, and is waiting to be told of the rest."
+        return f"{attempt} stands at {listed[attempt]:.0%} on {worker}."

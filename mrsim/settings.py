@@ -1,0 +1,149 @@
+"""The controls of a run. Each has one name and one parser, in the shell, Python and TOML."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import msgspec
+
+from mrsim import units
+from mrsim.errors import MrsimError
+from mrsim.files import suggest
+
+MAX_MACHINES = 10_000
+MAX_MAPS = 1_000_000
+MAX_REDUCES = 50_000
+
+
+def option(
+    default: Any,
+    parse: Callable[[Any], Any] | None,
+    metavar: str,
+    group: str,
+    help: str,
+) -> Any:
+    """A setting. `group` is its heading in --help, and decides which commands offer it."""
+    about = {"parse": parse, "metavar": metavar, "group": group, "help": help}
+    return field(default=default, metadata=about)
+
+
+def one_of(*names: str) -> Callable[[Any], str]:
+    def parse(value: Any) -> str:
+        if (name := str(value).strip().lower()) not in names:
+            raise ValueError(f"give one of {', '.join(names)}")
+        return name
+
+    return parse
+
+
+_N, _P, _S = units.whole, units.probability, units.positive
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """None leaves the choice to the cluster, the backend or the input."""
+
+    maps: int | None = option(None, _N(1, MAX_MAPS), "M", "Tasks",
+        "Map tasks. By default set by the input's size.")
+    reduces: int | None = option(None, _N(0, MAX_REDUCES), "R", "Tasks",
+        "Reduce tasks; 0 for no reduce phase. By default set by the input's size.")
+    max_attempts: int = option(4, _N(1, 20), "N", "Tasks",
+        "Failures of the job's own code, in one task, that end the job.")
+    task_timeout_s: float | None = option(None, _S, "SECONDS", "Tasks",
+        "Fail an attempt that makes no progress for this long. By default 600.")
+
+    encoding: str | None = option(None, str, "NAME", "Data",
+        "The encoding of text input. By default UTF-8.")
+    memory: int | None = option(None, units.size_bytes, "SIZE", "Data",
+        "A worker's memory budget, such as 256MB.")
+    skip_bad_records: bool = option(False, units.flag, "", "Data",
+        "Skip a record on which a task has failed twice, and list it.")
+
+    cluster: Any = option(None, None, "NAME|FILE", "Cluster",
+        "A preset or a cluster file.")
+    machines: int | None = option(None, _N(1, MAX_MACHINES), "N", "Cluster",
+        "Worker machines.")
+    racks: int | None = option(None, _N(1, MAX_MACHINES), "N", "Cluster",
+        "Racks to divide the machines among.")
+    map_slots: int | None = option(None, _N(1, 256), "N", "Cluster",
+        "Maps that a machine runs at once.")
+    reduce_slots: int | None = option(None, _N(1, 256), "N", "Cluster",
+        "Reduces that a machine runs at once.")
+    replicas: int | None = option(None, _N(1, 10), "N", "Cluster",
+        "Copies of each input split. By default 3.")
+    oversubscription: float | None = option(None, _S, "RATIO", "Cluster",
+        "A rack's links, summed, over its uplink.")
+    scale: float | None = option(None, _S, "FACTOR", "Cluster",
+        "How many simulated bytes and records each real one stands for.")
+
+    fail_rate: float = option(0.0, _P, "P", "Faults",
+        "Each machine's chance to crash during the job, as 0.05 or 5%.")
+    straggler_rate: float = option(0.0, _P, "P", "Faults",
+        "Each machine's chance to run at 10 to 30% of its speed.")
+    faults: Any = option(None, None, "FILE", "Faults",
+        "A fault schedule, added to what the rates draw.")
+    seed: int = option(0, _N(0, 2**63 - 1), "S", "Faults",
+        "Picks the faults and where the input lies.")
+
+    placement: Any = option(None, None, "NAME|FILE", "Scheduling",
+        "The policy that places maps.")
+    backups: Any = option(None, None, "NAME|FILE", "Scheduling",
+        "The policy that starts backup tasks.")
+    coordinator: Any = option(None, None, "FILE", "Scheduling",
+        "Your own master, in place of the built-in one.")
+    heartbeat_s: float | None = option(None, _S, "SECONDS", "Scheduling",
+        "The time between a worker's heartbeats.")
+    timeout_s: float | None = option(None, _S, "SECONDS", "Scheduling",
+        "The silence after which a worker counts as failed.")
+    stall_s: float | None = option(None, _S, "SECONDS", "Scheduling",
+        "Fail a job that stands still for this long.")
+
+    trace: Any = option(None, os.fspath, "FILE", "Record",
+        "Write the trace here as the job runs.")
+    events: bool = option(False, units.flag, "", "Record",
+        "Add the master's raw events to the trace, for `mrsim replay`.")
+    # fmt: on
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value, parse = getattr(self, setting.name), setting.metadata["parse"]
+            try:
+                value = setting.default if value is None else parse(value) if parse else value
+            except (ValueError, TypeError) as error:
+                flag = setting.name.replace("_", "-")
+                raise MrsimError(f"--{flag} cannot be {value!r}: {error}.") from None
+            object.__setattr__(self, setting.name, value)
+
+    @classmethod
+    def of(cls, keywords: dict[str, Any]) -> "Settings":
+        known = [setting.name for setting in fields(cls)]
+        for name in keywords:
+            if name not in known:
+                raise MrsimError(f"There is no setting {name!r}. {suggest(name, known)}")
+        return cls(**keywords)
+
+    def given(self, *groups: str) -> dict[str, Any]:
+        """The settings that differ from their defaults: all, or those of some groups."""
+        return {
+            setting.name: value
+            for setting in fields(self)
+            if (value := getattr(self, setting.name)) is not setting.default
+            and (setting.default is None or value != setting.default)
+            and (not groups or setting.metadata["group"] in groups)
+        }
+
+    def plain(self) -> dict[str, Any]:
+        """What was given, as a trace records it. Objects appear by name."""
+        return {
+            name: msgspec.to_builtins(value, enc_hook=_name)
+            for name, value in self.given().items()
+            if name not in ("faults", "cluster", "trace")  # a trace holds the first two in full
+        }
+
+
+def _name(value: Any) -> str:
+    if isinstance(value, os.PathLike):
+        return str(value)
+    return str(getattr(value, "__name__", type(value).__name__))

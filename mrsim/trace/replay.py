@@ -1,0 +1,41 @@
+"""Feed a trace's raw events to a fresh master, and compare its commands with the recorded ones."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from mrsim.core.messages import Command, Coordinator
+from mrsim.core.names import JobSpec
+from mrsim.errors import MrsimError
+from mrsim.trace.records import Exchange, NewEpoch
+from mrsim.trace.trace import Trace
+
+# A prefix of the log is recorded as its length: the commits before it say what it holds.
+_encode = msgspec.json.Encoder(enc_hook=len).encode
+
+
+def plain(commands: Iterable[Command]) -> list[Any]:
+    """Commands as a trace holds them."""
+    return msgspec.json.decode(_encode(list(commands)), type=list[Any])
+
+
+def replay(trace: Trace, make_master: Callable[[JobSpec], Coordinator]) -> int:
+    """Returns how many events were replayed. Raises MrsimError at the first difference."""
+    master, events = make_master(trace.header.spec), 0
+    for record in trace.records:
+        if isinstance(record, NewEpoch):
+            master = make_master(replace(trace.header.spec, epoch=record.epoch))
+        elif isinstance(record, Exchange):
+            events += 1
+            commands = plain(master.handle(record.t, record.event))
+            if commands != record.commands:
+                raise MrsimError(
+                    f"The replay differs at event {events}, at {record.t:.3f} s: {record.event}\n"
+                    f"recorded: {record.commands}\nreplayed: {commands}\n"
+                    "Give the coordinator and the policies that made the trace."
+                )
+    if not events:
+        raise MrsimError("This trace holds no raw events. Run the job again with --events.")
+    return events

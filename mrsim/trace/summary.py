@@ -1,0 +1,71 @@
+"""A run in a few numbers, computed from its trace alone."""
+
+from msgspec import Struct
+
+from mrsim.cluster.faults import Crash, Loss, RackOutage
+from mrsim.trace.records import FaultBegan, Sample
+from mrsim.trace.trace import Trace
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    job: str
+    backend: str
+    simulated: bool
+    model: str
+    machines: int
+    maps: int
+    reduces: int
+    makespan_s: float  # from submission to the last commit
+    setup_s: float  # starting workers and placing blocks, before submission
+    crashes: int  # of worker machines, while the job ran
+    maps_rerun: int  # map attempts that were neither a task's first nor backups
+    reduces_rerun: int
+    backups: int
+    backups_won: int
+    local_fraction: float  # of the maps that count, those that read from their own disk
+    work_s: float  # the time of all attempts, less reducers' waiting for maps
+    wasted_fraction: float  # the share of `work_s` in attempts that do not count
+    shuffle_bytes: float
+    cross_rack_bytes: float
+    skipped: tuple[str, ...]  # bad records
+    counters: dict[str, int]
+
+
+def summarise(trace: Trace) -> Summary:
+    header, end = trace.header, trace.end
+    rows = trace.attempts().values()
+    counted = [row.ended for row in rows if row.counts and row.ended]
+    localities = [ended.locality for ended in counted if ended.locality]
+    work_s = sum(row.busy_s for row in rows)
+    wasted_s = sum(row.busy_s for row in rows if not row.counts)
+    racks = header.cluster.racks()
+    crashes = sum(
+        len(racks[str(began.fault.rack)])
+        if isinstance(began.fault, RackOutage)
+        else isinstance(began.fault, Crash | Loss)
+        for began in trace.of(FaultBegan)
+    )
+    samples = list(trace.of(Sample))
+    return Summary(
+        job=header.job,
+        backend=header.backend,
+        simulated=header.simulated,
+        model=end.model if end else "",
+        machines=len(trace.machines()),
+        maps=header.spec.maps,
+        reduces=header.spec.reduces,
+        makespan_s=trace.duration_s,
+        setup_s=end.setup_s if end else 0.0,
+        crashes=crashes,
+        maps_rerun=sum(row.rerun and row.kind == "map" for row in rows),
+        reduces_rerun=sum(row.rerun and row.kind == "reduce" for row in rows),
+        backups=sum(row.backup for row in rows),
+        backups_won=sum(row.backup and row.committed_s is not None for row in rows),
+        local_fraction=localities.count("node") / len(localities) if localities else 1.0,
+        work_s=work_s,
+        wasted_fraction=wasted_s / work_s if work_s else 0.0,
+        shuffle_bytes=sum(sample.shuffle_bytes for sample in samples),
+        cross_rack_bytes=sum(sample.cross_rack_bytes for sample in samples),
+        skipped=tuple(place for ended in counted for place in ended.skipped),
+        counters=end.counters if end else {},
+    )

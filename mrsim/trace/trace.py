@@ -1,0 +1,169 @@
+"""A run's record in memory, and its file: JSON Lines, a header and then one record a line."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from mrsim.cluster.faults import Fault
+from mrsim.cluster.model import Machine
+from mrsim.errors import MrsimError
+from mrsim.trace.records import (
+    VERSION,
+    Assigned,
+    Committed,
+    Ended,
+    Header,
+    JobEnded,
+    Joined,
+    Killed,
+    Record,
+    Revoked,
+    kind_of,
+    task_of,
+)
+
+R = TypeVar("R", bound=Record)
+
+
+class AttemptRow(msgspec.Struct, gc=False):
+    """All that a trace says of one attempt."""
+
+    attempt: str
+    worker: str
+    assigned_s: float
+    backup: bool
+    rerun: bool  # not a backup, and not its task's first
+    ended: Ended | None = None
+    killed: Killed | None = None
+    committed_s: float | None = None
+    revoked: Revoked | None = None
+    counts: bool = False  # it is its task's last commit
+
+    @property
+    def task(self) -> str:
+        return task_of(self.attempt)
+
+    @property
+    def kind(self) -> str:
+        return kind_of(self.attempt)
+
+    @property
+    def busy_s(self) -> float:
+        """The time that it worked, less any that it spent waiting for maps."""
+        spans = self.ended.spans if self.ended else ()
+        return sum(end - start for activity, start, end in spans if activity != "wait")
+
+
+@dataclass(repr=False)
+class Trace:
+    header: Header
+    records: list[Record]
+
+    def __repr__(self) -> str:
+        return f"<Trace of {self.header.job} on {self.header.backend}: {len(self.records)} records>"
+
+    def of(self, kind: type[R]) -> Iterator[R]:
+        return (record for record in self.records if type(record) is kind)
+
+    @property
+    def faults(self) -> tuple[Fault, ...]:
+        """The run's schedule, ready to be given again as `faults=`."""
+        return self.header.faults
+
+    @property
+    def end(self) -> JobEnded | None:
+        """None while the job runs, and in a trace that was cut short."""
+        last = self.records[-1] if self.records else None
+        return last if isinstance(last, JobEnded) else None
+
+    @property
+    def duration_s(self) -> float:
+        return self.records[-1].t if self.records else 0.0
+
+    def machines(self) -> dict[str, Machine]:
+        """Those of the cluster, and those that joined later."""
+        machines = {machine.name: machine for machine in self.header.cluster.machines}
+        for new in self.of(Joined):
+            machines[new.worker] = Machine(
+                name=new.worker,
+                rack=new.rack,
+                map_slots=new.map_slots,
+                reduce_slots=new.reduce_slots,
+            )
+        return machines
+
+    def attempts(self) -> dict[str, AttemptRow]:
+        """One row for each attempt, in the order of assignment."""
+        rows: dict[str, AttemptRow] = {}
+        last: dict[str, AttemptRow | None] = {}
+        for record in self.records:
+            if isinstance(record, Assigned):
+                task = task_of(record.attempt)
+                rerun = task in last and not record.backup
+                last.setdefault(task, None)
+                rows[record.attempt] = AttemptRow(
+                    record.attempt, record.worker, record.t, record.backup, rerun
+                )
+            elif (row := rows.get(getattr(record, "attempt", ""))) is None:
+                continue
+            elif isinstance(record, Ended):
+                row.ended = record
+            elif isinstance(record, Killed):
+                row.killed = record
+            elif isinstance(record, Revoked):
+                row.revoked = record
+            elif isinstance(record, Committed):
+                last[row.task] = row
+                if row.committed_s is None:
+                    row.committed_s = record.t
+        for row in filter(None, last.values()):
+            row.counts = True
+        return rows
+
+    def save(self, path: str | Path) -> None:
+        with Path(path).open("wb") as file:
+            file.write(encode_lines([self.header]))
+            for start in range(0, len(self.records), 10_000):
+                file.write(encode_lines(self.records[start : start + 10_000]))
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Trace":
+        """Open a trace. One that a crash cut short opens with the records that it has."""
+        try:
+            with Path(path).open("rb") as file:
+                header = _read_header(path, file.readline().removeprefix(b"\xef\xbb\xbf"))
+                decode = msgspec.json.Decoder(Record).decode
+                records = []
+                for number, line in enumerate(file, 2):
+                    try:
+                        records.append(decode(line))
+                    except msgspec.DecodeError as error:
+                        if line.strip() and line.endswith(b"\n"):
+                            raise MrsimError(
+                                f"{path} is damaged at line {number}: {error}. "
+                                "Run the job again with --trace."
+                            ) from None
+        except OSError as error:
+            raise MrsimError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        return cls(header, records)
+
+
+encode_lines = msgspec.json.Encoder().encode_lines
+
+
+def _read_header(path: str | Path, line: bytes) -> Header:
+    try:
+        fields = msgspec.json.decode(line, type=dict[str, Any])
+        if isinstance(version := fields.get("version"), int) and version > VERSION:
+            raise MrsimError(
+                f"{path} is a trace of version {version}, and this mrsim reads up to {VERSION}. "
+                "Upgrade mrsim."
+            )
+        return msgspec.convert(fields, Header)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise MrsimError(
+            f"{path} does not start with a whole trace header. Make a trace with --trace FILE."
+        ) from None

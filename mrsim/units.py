@@ -1,0 +1,65 @@
+"""Numbers as people type them. Each parser takes text or a number, and raises ValueError."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+_PREFIXES = "kmgtp"
+
+
+def number(value: Any) -> float:
+    try:
+        result = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError):
+        result = math.nan
+    if not math.isfinite(result):
+        raise ValueError("give a number, such as 2 or 0.5")
+    return result
+
+
+def positive(value: Any) -> float:
+    if number(value) <= 0:
+        raise ValueError("give a number above 0")
+    return number(value)
+
+
+def whole(low: int, high: int) -> Callable[[Any], int]:
+    def parse(value: Any) -> int:
+        result = re.fullmatch(r"\s*([+-]?\d[\d_]*)(\.0*)?\s*", str(value))
+        if not result or not low <= int(result[1]) <= high:
+            raise ValueError(f"give a whole number from {low:,} to {high:,}")
+        return int(result[1])
+
+    return parse
+
+
+def probability(value: Any) -> float:
+    percent = isinstance(value, str) and value.strip().endswith("%")
+    result = number(value.strip()[:-1]) / 100 if percent else number(value)
+    if 1 < result <= 100 and not percent:
+        raise ValueError(f"a chance lies from 0 to 1, so write {result / 100:g} or {result:g}%")
+    if not 0 <= result <= 1:
+        raise ValueError("give a chance from 0 to 1, such as 0.05 or 5%")
+    return result
+
+
+def flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("give true or false")
+    return value
+
+
+def size_bytes(value: Any) -> int:
+    """`1TB` is 10^12 bytes, and `1TiB` is 2^40."""
+    parts = re.fullmatch(r"\s*([\d_.]+(?:e\+?\d+)?)\s*(?:([kmgtp])(i?))?b?\s*", str(value).lower())
+    if not parts:
+        raise ValueError("give a size, such as 64MB, 1.5GiB or 1TB")
+    power = _PREFIXES.index(parts[2]) + 1 if parts[2] else 0
+    return round(positive(parts[1]) * float((1024 if parts[3] else 1000) ** power))
+
+
+def format_bytes(size: float) -> str:
+    power = min(len(_PREFIXES), int(math.log10(max(size * 1.0005, 1)) // 3))
+    unit = ["B", "kB", "MB", "GB", "TB", "PB"][power]
+    return f"{size / 1000**power:.3g} {unit}"
