@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from mrsim.jobs.receipt import Cost as Cost
     from mrsim.runtime.api import run as run
     from mrsim.runtime.result import Result as Result
+    from mrsim.runtime.simulation import simulate as simulate
+    from mrsim.runtime.workloads import Workload as Workload
     from mrsim.trace import Trace as Trace
 
 __version__ = "0.1.0"
@@ -32,12 +34,14 @@ _HOMES = {
     "MrsimError": "mrsim.errors",
     "Result": "mrsim.runtime.result",
     "Trace": "mrsim.trace",
+    "Workload": "mrsim.runtime.workloads",
     "count": "mrsim.jobs.context",
     "current_task": "mrsim.jobs.context",
     "faults": "mrsim.cluster",
     "records": "mrsim.jobs.inputs",
     "run": "mrsim.runtime.api",
     "side_file": "mrsim.jobs.context",
+    "simulate": "mrsim.runtime.simulation",
     "whole_task": "mrsim.jobs.job",
 }
 __all__ = sorted(_HOMES)

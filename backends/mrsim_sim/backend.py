@@ -6,7 +6,7 @@ from mrsim.runtime.backend import Backend
 from mrsim.runtime.driver import Driver
 from mrsim.runtime.inprocess import InProcess
 from mrsim.settings import Settings
-from mrsim_sim.work import RealWork
+from mrsim_sim.work import ModelWork, RealWork
 from mrsim_sim.world import World
 
 
@@ -20,6 +20,9 @@ class SimBackend(Backend):
 
     def execute(self, driver: Driver) -> None:
         job = driver.submission
+        if job.sizes:
+            World(driver, ModelWork(job.sizes, job.spec, job.settings)).run()
+            return
         assert job.plan and job.store
         with TemporaryDirectory(prefix="mrsim-") as scratch:
             tasks = InProcess(job.plan, job.store, Path(scratch))

@@ -2,11 +2,13 @@
 
 from typing import Protocol
 
-from mrsim.core.names import Attempt
+from mrsim.core.names import Attempt, JobSpec
 from mrsim.core.steps import StartMap, StartReduce
 from mrsim.jobs.receipt import Cost, Receipt
 from mrsim.runtime.inprocess import InProcess
 from mrsim.runtime.receipts import reruns_read
+from mrsim.runtime.workloads import Sizes
+from mrsim.settings import Settings
 
 
 class Work(Protocol):
@@ -54,3 +56,42 @@ class RealWork:
     def deliver(self, attempt: Attempt) -> str:
         self._tasks.deliver(attempt)
         return self._tasks.log(attempt)
+
+
+class ModelWork:
+    """No data flows: a workload writes the receipts."""
+
+    def __init__(self, sizes: Sizes, spec: JobSpec, settings: Settings) -> None:
+        workload = self._workload = sizes.workload
+        self.scale, self._spec = settings.scale or 1.0, spec
+        self.cost = Cost(
+            **dict.fromkeys(Cost.__struct_fields__, 0.0)
+            | {"map_s_per_byte": workload.map_s_per_mb / 1e6}
+            | {"reduce_s_per_byte": workload.reduce_s_per_mb / 1e6}
+        )
+        self._splits = workload.split_shares(spec.maps, settings.seed) * sizes.input_bytes
+        self._shuffle_bytes = sizes.input_bytes * workload.shuffle_ratio
+        self._shares = workload.partition_shares(spec.reduces, settings.seed)
+
+    def split_bytes(self, index: int) -> float:
+        return float(self._splits[index])
+
+    def partition_bytes(self, source: Attempt, partition: int) -> float:
+        out = self.split_bytes(source.task.index) * self._workload.shuffle_ratio
+        return out * float(self._shares[partition])
+
+    def map(self, step: StartMap) -> Receipt:
+        size = self.split_bytes(step.attempt.task.index)
+        return self._receipt("map", size, self._workload.shuffle_ratio)
+
+    def reduce(self, step: StartReduce) -> tuple[Receipt, None]:
+        size = self._shuffle_bytes * float(self._shares[step.attempt.task.index])
+        return self._receipt("reduce", size, self._workload.output_ratio), None
+
+    def deliver(self, attempt: Attempt) -> str:
+        return ""
+
+    def _receipt(self, kind: str, size: float, ratio: float) -> Receipt:
+        size_in, size_out = round(size), round(size * ratio)
+        counters = {f"{kind}_input_bytes": size_in, f"{kind}_output_bytes": size_out}
+        return Receipt(bytes_in=size_in, bytes_out=size_out, counters=counters)

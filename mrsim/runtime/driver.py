@@ -18,6 +18,7 @@ from mrsim.jobs.store import OutputStore
 from mrsim.runtime.masters import MasterFactory
 from mrsim.runtime.vetting import BadCommand, vet
 from mrsim.runtime.watchdog import FUTILE_ATTEMPTS, Ledger, Watchdog
+from mrsim.runtime.workloads import Sizes
 from mrsim.settings import Settings
 from mrsim.trace import records as r
 from mrsim.trace.replay import plain
@@ -41,6 +42,7 @@ class Submission:
     make_master: MasterFactory
     plan: Plan | None = None
     store: OutputStore | None = None
+    sizes: Sizes | None = None  # what stands in for them
     listeners: list[Listener] = field(default_factory=list)
 
 

@@ -1,0 +1,21 @@
+from typing import Annotated, Any
+
+import typer
+
+from mrsim.cli.options import Json, typed, with_settings
+from mrsim.cli.output import print_summary, progress_bars
+
+
+@with_settings("Data", "Real machines", "max_attempts")
+def command(
+    workload: Annotated[str, typer.Argument(help="sort, grep, wordcount or a workload file.")],
+    input_size: Annotated[str, typer.Option(metavar="SIZE", help="Such as 1TB.")] = "10GB",
+    as_json: Json = False,
+    **settings: Any,
+) -> None:
+    """Simulate a job from its sizes alone, with no data."""
+    from mrsim.runtime.simulation import simulate
+
+    with progress_bars() as listeners:
+        result = simulate(workload, input_size, listeners=listeners, **typed(settings))
+    print_summary(result.summary, as_json)
