@@ -1,0 +1,116 @@
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import mrsim
+from mrsim.cli import main
+
+BOOKS = Path(__file__).parents[3] / "shared" / "data" / "books"
+RUN = ["run", "wordcount", "in.txt", "-o", "out"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in.txt").write_text("".join(f"word{i % 17} the cat\n" for i in range(400)))
+
+
+@pytest.fixture
+def shell(monkeypatch):
+    def call(*words):
+        monkeypatch.setattr(sys, "argv", ["mrsim", *words])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code
+
+    return call
+
+
+def test_json_is_one_object_and_a_percentage_is_a_chance(shell, capfd):
+    assert shell(*RUN, "--json", "--fail-rate", "50%") == 0
+    summary = json.loads(capfd.readouterr().out)
+    same = mrsim.run("wordcount", "in.txt", fail_rate=0.5).summary
+    assert summary["crashes"] == same.crashes > 0
+    assert summary["makespan_s"] == same.makespan_s
+    assert {"counters", "maps_rerun", "backups", "local_fraction"} <= set(summary)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--fail-rate", "5"], "write 0.05 or 5%"),
+        (["--fail-rate", "nan"], "give a number"),
+        (["--machines", "0"], "whole number from 1"),
+        (["--machines", "1000000"], "to 10,000"),
+        (["--machines", "2", "--racks", "3"], "--racks"),
+        (["--placement", "locallity"], "Did you mean 'locality'"),
+        (["--backend", "simm"], "Did you mean 'sim'"),
+        (["--backend", "local", "--fail-rate", "0.1"], "takes no --fail-rate"),
+        (["--heartbeat-s", "5", "--timeout-s", "1"], "does not suit"),
+        (["--coordinator", "none.py"], "Cannot read none.py"),
+        (["missing.txt"], "missing.txt"),
+    ],
+)
+def test_bad_input_names_the_remedy(shell, words, message):
+    assert message in shell(*RUN, *words)
+    assert not Path("out").exists()
+
+
+CRASH = '[[fault]]\nkind = "crash"\nmachine = "m1"\nat_s = 0.1\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CRASH.replace("at_s", "at_sec"), "unknown key 'at_sec'. Did you mean 'at_s'"),
+        (CRASH.replace("crash", "crsh"), "Did you mean 'crash'"),
+        (CRASH.replace("m1", "m99"), "has m0 to m19"),
+        (CRASH.replace("0.1", "-1"), "give seconds from 0"),
+        (CRASH.replace("[[fault]]", "[[faults]]"), "says [[fault]]"),
+        (CRASH.replace('"m1"', "m1"), "not valid TOML"),
+        (f"version = 2\n{CRASH}", "Upgrade mrsim"),
+    ],
+)
+def test_a_bad_fault_file(shell, text, message):
+    Path("f.toml").write_text(text)
+    assert message in shell(*RUN, "--faults", "f.toml")
+
+
+def test_a_fault_file_as_windows_saves_it():
+    text = CRASH.replace("crash", "Crash").replace("\n", "\r\n")
+    Path("f.toml").write_bytes(text.encode("utf-8-sig"))
+    assert mrsim.run("wordcount", "in.txt", faults="f.toml").summary.crashes == 1
+
+
+def test_a_mappers_exception_shows_the_users_line(shell):
+    Path("job.py").write_text("def mapper(key, value):\n    yield int(value), 1\n")
+    message = shell("run", "job.py", "in.txt", "-o", "out")
+    assert "yield int(value), 1" in message
+    assert "word0 the cat" in message
+
+
+def test_one_seed_gives_one_trace_whatever_the_hash_seed():
+    options = "--maps 30 --reduces 5 --scale 1e6 --fail-rate 0.4 --straggler-rate 0.2 --events"
+    for seed in "12":
+        command = [sys.executable, "-m", "mrsim", *RUN, "--overwrite", *options.split()]
+        environment = os.environ | {"PYTHONHASHSEED": seed}
+        subprocess.run([*command, "--trace", seed], env=environment, check=True)
+    assert Path("1").read_bytes() == Path("2").read_bytes()
+    assert b'"revoked"' in Path("1").read_bytes()
+
+
+@pytest.mark.skipif(not BOOKS.exists(), reason="the books are not beside this checkout")
+def test_the_books_under_faults():
+    def mapper(name, line):
+        return [(word, 1) for word in re.findall(r"[^\W\d_]+", line)]
+
+    job = mrsim.Job(mapper, lambda word, counts: [(word, sum(counts))])
+    result = mrsim.run(job, BOOKS, maps=20, reduces=4, fail_rate=0.5, scale=500)
+    counts = dict(result.pairs())
+    assert (sum(counts.values()), len(counts), counts["the"]) == (598_420, 21_845, 28_483)
+    assert result.summary.maps_rerun > 0

@@ -1,0 +1,70 @@
+"""A bad policy can make a job slow, never wrong. A bad coordinator publishes nothing."""
+
+from random import Random
+
+import pytest
+from small import COUNTS, timed
+
+import mrsim
+from mrsim.core import MAP, Attempt, Commit, Finish, Heartbeat, Run, Task
+from mrsim.trace import check
+
+
+class Wild:
+    def __init__(self):
+        self.rng = Random(1)
+
+    def place(self, view, slots):
+        for _ in range(20):
+            yield self.rng.randint(-2, 10), self.rng.choice([*view.workers(), "nobody"])
+
+    def choose(self, view, kind):
+        for _ in range(20):
+            task = Task(self.rng.choice(["map", "reduce"]), self.rng.randint(-2, 10))
+            yield self.rng.choice([task, (task, "m1"), (task, "nobody")])
+
+
+class Never:
+    def place(self, view, slots):
+        return None
+
+
+@pytest.mark.parametrize("policies", [{"placement": Wild, "backups": Wild()}, {"placement": Never}])
+def test_a_bad_policy_gives_the_right_answer(policies):
+    result = timed(fail_rate=0.5, **policies)
+    assert dict(result.pairs()) == COUNTS
+    assert not check(result.trace)
+
+
+def answering(answer):
+    class Coordinator:
+        def __init__(self, job):
+            pass
+
+        def handle(self, now, event):
+            return answer(event) if isinstance(event, Heartbeat) else []
+
+    return Coordinator
+
+
+FIRST = Attempt(Task(MAP, 0), 1)
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (lambda beat: [], "map-0 has no commit, and is waiting for the master to run it"),
+        (lambda beat: [Finish({})], "no commit of map-0"),
+        (lambda beat: [Commit(FIRST), Finish({})], "had not finished"),
+        (lambda beat: ["run"], "'run' is not a command"),
+        (lambda beat: [Run("x", FIRST)], "unknown worker"),
+        (lambda beat: [Run(beat.worker, 0)], "0 is no attempt"),
+        (lambda beat: [Run(beat.worker, Attempt(Task(MAP, 99), 1))], "no task of this job"),
+        (lambda beat: [Run(beat.worker, FIRST)], "ran map-0.1 twice"),
+        (lambda beat: 1 / 0, "ZeroDivisionError"),
+    ],
+)
+def test_a_bad_coordinator_is_told_its_slip(answer, message, tmp_path):
+    with pytest.raises(mrsim.JobFailed, match=message):
+        timed(coordinator=answering(answer), output=tmp_path / "out")
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import pytest
+from stress import WORKER_FAULTS, failures
+
+PLAIN = Path(__file__).parents[1] / "solutions" / "coordinator" / "coordinator.py"
+
+
+def test_random_schedules_of_every_fault_kind():
+    assert list(failures(range(200))) == []
+
+
+def test_a_plain_coordinator_survives_worker_faults():
+    options = {"coordinator": PLAIN, "kinds": WORKER_FAULTS, "deterministic": True}
+    assert list(failures(range(100), **options)) == []
+
+
+@pytest.mark.slow
+def test_more_random_schedules():
+    assert list(failures(range(200, 1200))) == []
