@@ -63,3 +63,12 @@ def format_bytes(size: float) -> str:
     power = min(len(_PREFIXES), int(math.log10(max(size * 1.0005, 1)) // 3))
     unit = ["B", "kB", "MB", "GB", "TB", "PB"][power]
     return f"{size / 1000**power:.3g} {unit}"
+
+
+def format_seconds(time_s: float) -> str:
+    """Three figures or more, and never an exponent."""
+    return f"{time_s:,.{0 if time_s >= 99.95 else 1 if time_s >= 9.995 else 2}f} s"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('sh') else 's'}"

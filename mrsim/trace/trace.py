@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from mrsim.cluster.faults import Fault
+from mrsim.cluster.faults import Fault, Messages, Partition, RackOutage
 from mrsim.cluster.model import Machine
 from mrsim.errors import MrsimError
 from mrsim.trace.records import (
@@ -94,6 +94,16 @@ class Trace:
                 reduce_slots=new.reduce_slots,
             )
         return machines
+
+    def struck(self, fault: Fault) -> list[str]:
+        """The worker machines that a fault stops, slows or cuts off."""
+        if isinstance(fault, RackOutage):
+            return [m.name for m in self.header.cluster.machines if m.rack == fault.rack]
+        if isinstance(fault, Partition):
+            return [str(name) for name in fault.machines]
+        if isinstance(fault, Messages) or not hasattr(fault, "machine"):
+            return []
+        return [str(fault.machine)]
 
     def attempts(self) -> dict[str, AttemptRow]:
         """One row for each attempt, in the order of assignment."""

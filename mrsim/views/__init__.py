@@ -1,0 +1,1 @@
+"""Figures, reports and notebook displays. All of them read only the trace."""

@@ -1,0 +1,153 @@
+"""Where each attempt and fault lies on a timeline: the same for figures, pages and Perfetto."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from mrsim.cluster import faults
+from mrsim.cluster.model import Machine
+from mrsim.core.names import MAP, REDUCE
+from mrsim.trace.records import FaultBegan, Sample, WorkerFailed
+from mrsim.trace.trace import AttemptRow, Trace
+
+STREAMS = ("input", "shuffle", "output")
+
+
+class Bar(Struct, gc=False):
+    row: AttemptRow
+    role: str  # a key of palette.ROLES
+    machine: int
+    lane: int  # the machine's slot: those for maps, then those for reduces
+    start_s: float
+    end_s: float
+
+    def pieces(self) -> Iterator[tuple[str, float, float]]:
+        """The bar cut into `wait`, `shuffle` and `work`."""
+        if self.role == "unanswered":
+            yield "wait", self.start_s, self.end_s
+            return
+        since_s, reduce = self.start_s, self.row.kind == REDUCE
+        for activity, start_s, end_s in self.row.ended.spans if self.row.ended and reduce else ():
+            if activity in ("startup", "wait", "shuffle"):
+                if start_s > since_s:
+                    yield "work", since_s, start_s
+                yield "wait" if activity == "wait" else "shuffle", start_s, end_s
+                since_s = end_s
+        if self.end_s > since_s or since_s == self.start_s:
+            yield "work", since_s, self.end_s
+
+
+class Band(Struct):
+    """A fault's time on one machine."""
+
+    state: str  # a key of palette.STATES
+    machine: int
+    start_s: float
+    end_s: float
+    text: str
+
+
+@dataclass
+class Layout:
+    machines: list[Machine]  # rack by rack
+    racks: dict[str, range]
+    map_lanes: int
+    lanes: int
+    bars: list[Bar]
+    bands: list[Band]
+    noticed: list[tuple[int, float]]  # when the master gave up on a machine
+    master_down: list[tuple[float, float]]
+    duration_s: float
+
+
+def lay_out(trace: Trace) -> Layout:
+    rows, known = trace.attempts().values(), trace.machines()
+    for name in dict.fromkeys(row.worker for row in rows if row.worker not in known):
+        known[name] = Machine(name=name, rack="")
+    by_rack: dict[str, list[Machine]] = defaultdict(list)
+    for machine in known.values():
+        by_rack[machine.rack].append(machine)
+    machines: list[Machine] = []
+    racks = {}
+    for rack, members in by_rack.items():
+        racks[rack] = range(len(machines), len(machines) + len(members))
+        machines += members
+    place = {machine.name: index for index, machine in enumerate(machines)}
+    end_s = trace.duration_s
+
+    bars = [Bar(row, role_of(row), place[row.worker], 0, *_extent(row, end_s)) for row in rows]
+    map_lanes = _fill_lanes([bar for bar in bars if bar.row.kind == MAP], 0)
+    lanes = _fill_lanes([bar for bar in bars if bar.row.kind == REDUCE], map_lanes)
+
+    bands, master_down = [], []
+    for began in trace.of(FaultBegan):
+        fault, lasts_s = began.fault, faults.duration_s(began.fault)
+        until_s = end_s if lasts_s is None else min(end_s, began.t + lasts_s)
+        if isinstance(fault, faults.MasterCrash):
+            master_down.append((began.t, until_s))
+        state, text = _STATES.get(type(fault), "down"), faults.describe(fault)
+        bands += [
+            Band(state, place[name], began.t, until_s, text)
+            for name in trace.struck(fault)
+            if name in place
+        ]
+    noticed = [(place[r.worker], r.t) for r in trace.of(WorkerFailed) if r.worker in place]
+    return Layout(
+        machines, racks, map_lanes, max(lanes, 1), bars, bands, noticed, master_down, end_s
+    )
+
+
+_STATES = {faults.Slow: "slow", faults.Pause: "cut", faults.Partition: "cut"}
+
+
+def role_of(row: AttemptRow) -> str:
+    outcome = row.ended.outcome if row.ended else None
+    if outcome == "failed":
+        return "failed"
+    if outcome == "lost" or row.revoked:
+        return "lost"
+    if row.killed and outcome is None:
+        return "unanswered"
+    if row.backup:
+        return "backup"
+    if row.committed_s is None and (row.killed or outcome == "killed"):
+        return "outrun"
+    return "rerun" if row.rerun else row.kind
+
+
+def _extent(row: AttemptRow, now_s: float) -> tuple[float, float]:
+    if row.ended and row.ended.spans:
+        return row.ended.spans[0][1], row.ended.spans[-1][2]
+    last = row.ended or row.killed
+    return row.assigned_s, last.t if last else row.committed_s or now_s
+
+
+def _fill_lanes(bars: list[Bar], first: int) -> int:
+    """Give each bar its machine's first free lane, and return the lane after the last."""
+    busy_until: dict[int, list[float]] = defaultdict(list)
+    for bar in sorted(bars, key=lambda bar: bar.start_s):
+        lanes = busy_until[bar.machine]
+        lane = next((i for i, end_s in enumerate(lanes) if end_s <= bar.start_s), len(lanes))
+        lanes[lane : lane + 1] = [bar.end_s]
+        bar.lane = first + lane
+    return first + max(map(len, busy_until.values()), default=0)
+
+
+def rates(trace: Trace, steps: int = 400) -> tuple[list[float], dict[str, list[float]]]:
+    """The edges of at most about `steps` intervals, and each stream's bytes a second in them."""
+    samples = list(trace.of(Sample))
+    edges_s = [0.0]
+    per_s: dict[str, list[float]] = {stream: [] for stream in STREAMS}
+    moved = dict.fromkeys(STREAMS, 0.0)
+    for sample in samples:
+        for stream in STREAMS:
+            moved[stream] += getattr(sample, f"{stream}_bytes")
+        width_s = sample.t - edges_s[-1]
+        if width_s > (0 if sample is samples[-1] else trace.duration_s / steps):
+            edges_s.append(sample.t)
+            for stream in STREAMS:
+                per_s[stream].append(moved[stream] / width_s)
+                moved[stream] = 0.0
+    return edges_s, per_s

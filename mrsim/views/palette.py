@@ -1,0 +1,48 @@
+"""The colours of every figure and page. The hues are Okabe and Ito's, for colour-blind readers."""
+
+BLUE, SKY, ORANGE, GREEN = "#0072B2", "#56B4E9", "#E69F00", "#009E73"
+VERMILION, PURPLE, YELLOW = "#D55E00", "#CC79A7", "#F0E442"
+INK, MUTED, GREY, RULE, WASH = "#1F2933", "#5F6B76", "#A9B1B9", "#DDE2E6", "#F4F6F8"
+RED = "#A61C00"  # darker than vermilion, to stand apart from orange for every reader
+
+SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION, MUTED, INK)  # for arms, in this order
+
+# What an attempt was to its job: the colour, and the legend's words. Later ones lie on top.
+ROLES = {
+    "reduce": (ORANGE, "reduce"),
+    "map": (SKY, "map"),
+    "outrun": (GREY, "stopped, not needed"),
+    "unanswered": (RED, "sent, never answered"),
+    "backup": ("#9B4F96", "backup"),
+    "rerun": (GREEN, "run again"),
+    "failed": (INK, "failed"),
+    "lost": (RED, "lost work"),
+}
+
+STREAM_COLOURS = {"input": BLUE, "shuffle": ORANGE, "output": GREEN}
+
+# What a fault did to a machine.
+STATES = {
+    "slow": ("#FAF3B5", "slow machine"),
+    "cut": ("#DCD6EE", "paused or cut off"),
+    "down": ("#F6DDD7", "machine down"),
+}
+
+# The causes that `explain` tells apart.
+CAUSES = {
+    "start-up": GREY,
+    "waiting for a slot": "#B9DFF5",
+    "computing": SKY,
+    "reading and writing": BLUE,
+    "remote reads": "#9B4F96",
+    "shuffle": ORANGE,
+    "a straggler": YELLOW,
+    "noticing a failure": RED,
+    "redone work": GREEN,
+}
+
+
+def tint(colour: str, strength: float = 0.45) -> str:
+    """The colour, thinned with white."""
+    channels = bytes.fromhex(colour[1:])
+    return "#" + bytes(round(255 - (255 - value) * strength) for value in channels).hex()

@@ -1,0 +1,126 @@
+"""One look for all figures, set on each figure: pyplot and rcParams stay the user's own."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from mrsim.errors import MrsimError
+from mrsim.trace import Trace
+from mrsim.units import format_bytes
+from mrsim.views.palette import INK, MUTED, RULE
+
+DPI = 150
+SMALL, NORMAL, LARGE = 8, 9, 11  # points
+
+# Give these to any text that holds a user's words, or `$x^$` is taken for a formula.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+class Picture(Figure):
+    """A figure that shows itself in a notebook."""
+
+    def png(self, dpi: int = DPI) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
+        return buffer.getvalue()
+
+    def save(self, path: str | Path) -> None:
+        """The name's ending picks the format, such as .png, .svg or .pdf."""
+        if Path(path).suffix[1:].lower() not in self.canvas.get_supported_filetypes():
+            raise MrsimError(f"Cannot draw into {path}. End its name with .png, .svg or .pdf.")
+        self.savefig(path, dpi=DPI)
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        return self.png(), {"width": round(self.get_figwidth() * 96)}
+
+
+def new_figure(width_in: float = 9, height_in: float = 4.5, layout: Any = "constrained") -> Picture:
+    """With `layout=None`, and margins set by hand, a figure draws in about half the time."""
+    return Picture(figsize=(width_in, height_in), facecolor="white", layout=layout)
+
+
+def style_axes(ax: Axes, xlabel: str = "", ylabel: str = "", grid: str = "y") -> None:
+    """`grid` holds the letters of the axes that get grid lines."""
+    ax.set_facecolor("white")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(RULE)
+    ax.tick_params(color=RULE, labelcolor=MUTED, labelsize=SMALL, length=3)
+    ax.set_xlabel(xlabel, color=MUTED, fontsize=NORMAL, **PLAIN)
+    ax.set_ylabel(ylabel, color=MUTED, fontsize=NORMAL, **PLAIN)
+    ax.set_axisbelow(True)
+    ax.grid(False)
+    for letter, axis in (("x", ax.xaxis), ("y", ax.yaxis)):
+        if letter in grid:
+            axis.grid(True, color=RULE, linewidth=0.5)
+
+
+def set_title(ax: Axes, text: str, legend_rows: int = 0, size: float = LARGE) -> None:
+    """A title at the left, which leaves room for a legend from `legend_above`."""
+    pad = 6 + 14 * legend_rows
+    ax.set_title(text, loc="left", color=INK, fontsize=size, weight="bold", pad=pad, y=1, **PLAIN)
+
+
+def legend_above(ax: Axes, handles: Sequence[Artist]) -> int:
+    """A legend between title and axes, never over data. Returns its number of rows."""
+    labels = [str(handle.get_label()) for handle in handles]
+    room_pt = size_pt(ax)[0]
+    widths_pt = [SMALL * (0.56 * len(label) + 2.9) for label in labels]
+    rows = next(
+        (
+            rows
+            for rows in range(1, len(labels))
+            if sum(max(widths_pt[i : i + rows]) for i in range(0, len(labels), rows)) <= room_pt
+        ),
+        len(labels),
+    )
+    if labels:
+        legend = ax.legend(
+            handles,
+            labels,
+            loc="lower left",
+            bbox_to_anchor=(0, 1),
+            ncols=-(-len(labels) // rows),
+            frameon=False,
+            prop=FontProperties(size=SMALL),
+            labelcolor=INK,
+            borderaxespad=0.2,
+            borderpad=0.1,
+            handlelength=1.2,
+            handletextpad=0.5,
+            columnspacing=1.2,
+        )
+        for text in legend.get_texts():
+            text.update(PLAIN)
+    return rows
+
+
+def size_pt(ax: Axes) -> tuple[float, float]:
+    """The width and height of the axes, before any layout has moved them."""
+    scale = 72 / ax.figure.dpi
+    return ax.bbox.width * scale, ax.bbox.height * scale
+
+
+def shorten(text: str, length: int = 24) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def time_label(trace: Trace) -> str:
+    return f"{'simulated' if trace.header.simulated else 'measured'} time (s)"
+
+
+def bytes_axis(ax: Axes, largest: float, name: str, per: str = "") -> None:
+    """Count the y axis from zero, in the unit that suits `largest`."""
+    unit = format_bytes(largest).split()[1]
+    factor = 1000 ** "BkMGTP".index(unit[0])
+    ax.set_ylim(0, max(largest, 1) * 1.08)
+    ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value / factor:g}"))
+    ax.set_ylabel(f"{name} ({unit}{per})", color=MUTED, fontsize=NORMAL, **PLAIN)
