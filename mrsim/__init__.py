@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from mrsim.cluster.model import Machine as Machine
     from mrsim.errors import JobFailed as JobFailed
     from mrsim.errors import MrsimError as MrsimError
+    from mrsim.jobs.chain import Chain as Chain
+    from mrsim.jobs.check import check as check
     from mrsim.jobs.context import count as count
     from mrsim.jobs.context import current_task as current_task
     from mrsim.jobs.context import side_file as side_file
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     from mrsim.jobs.job import Job as Job
     from mrsim.jobs.job import whole_task as whole_task
     from mrsim.jobs.receipt import Cost as Cost
+    from mrsim.jobs.samples import write_sample as write_sample
+    from mrsim.jobs.tables import Csv as Csv
     from mrsim.runtime.api import run as run
     from mrsim.runtime.result import Result as Result
     from mrsim.runtime.simulation import simulate as simulate
@@ -26,8 +30,10 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that a worker or `mrsim --help` pays only for what it needs.
 _HOMES = {
+    "Chain": "mrsim.jobs.chain",
     "Cluster": "mrsim.cluster.model",
     "Cost": "mrsim.jobs.receipt",
+    "Csv": "mrsim.jobs.tables",
     "Job": "mrsim.jobs.job",
     "JobFailed": "mrsim.errors",
     "Machine": "mrsim.cluster.model",
@@ -35,6 +41,7 @@ _HOMES = {
     "Result": "mrsim.runtime.result",
     "Trace": "mrsim.trace",
     "Workload": "mrsim.runtime.workloads",
+    "check": "mrsim.jobs.check",
     "count": "mrsim.jobs.context",
     "current_task": "mrsim.jobs.context",
     "faults": "mrsim.cluster",
@@ -43,6 +50,7 @@ _HOMES = {
     "side_file": "mrsim.jobs.context",
     "simulate": "mrsim.runtime.simulation",
     "whole_task": "mrsim.jobs.job",
+    "write_sample": "mrsim.jobs.samples",
 }
 __all__ = sorted(_HOMES)
 

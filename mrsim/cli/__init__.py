@@ -10,6 +10,8 @@ from mrsim.errors import MrsimError
 COMMANDS = (
     "run",
     "simulate",
+    "check",
+    "sample",
     "replay",
 )
 

@@ -1,16 +1,27 @@
+import sys
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from mrsim.cli.options import BackendName, Json, Params, parse_params, typed, with_settings
+from mrsim.cli.options import (
+    BackendName,
+    Inputs,
+    JobName,
+    Json,
+    Params,
+    parse_params,
+    typed,
+    with_settings,
+)
 from mrsim.cli.output import print_summary, progress_bars
 
 
 @with_settings()
 def command(
-    job: Annotated[str, typer.Argument(help="A job file, or a built-in job such as wordcount.")],
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files, folders, globs.")],
+    job: JobName,
+    inputs: Inputs,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder.")],
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace an earlier job's output.")
@@ -23,6 +34,7 @@ def command(
     """Run one job on real data."""
     from mrsim.runtime.api import run
 
+    warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
     with progress_bars() as listeners:
         result = run(
             job,

@@ -38,8 +38,8 @@ class Block(NamedTuple):
     body: Segment
 
 
-def encode(content: Any, records: int, flags: int = 0) -> bytes:
-    body = dumps(content)
+def encode(content: Any, records: int, flags: int = 0, flat: bool = False) -> bytes:
+    body = dumps(content, flat)
     return HEADER.pack(VERSION, flags, records, len(body)) + body
 
 

@@ -1,63 +1,74 @@
 """A map's output in memory: grouped by key, then combined, sorted and partitioned."""
 
 import operator
+import sys
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import Any
 
 from mrsim.jobs import keys as key_rules
 from mrsim.jobs.calls import apply, as_pair, guarded, title
-from mrsim.jobs.errors import Slip, brief
-from mrsim.jobs.feed import failure
-from mrsim.jobs.job import Function, Job, whole_task
+from mrsim.jobs.errors import Slip, brief, failure
+from mrsim.jobs.job import Function, Job, Pair, whole_task
 from mrsim.jobs.keys import PLAIN, canonical, holds_nan
 from mrsim.jobs.values import ATOMS, OBJECT_BYTES, snapshot
 
-_STRIDE = 4096  # pairs between two updates of the size, when no pair brings a new object
+_STRIDE = 2048  # pairs taken at a time
 _KEY_BYTES = 200  # a dict's entry, a list and a short key
 _POINTER_BYTES = 9
+_NOTHING = object()
 
 
 class Buffer:
-    def __init__(self, limit_bytes: int) -> None:
+    def __init__(self, limit_bytes: int = sys.maxsize) -> None:
         self.limit_bytes = limit_bytes
         self.groups: dict[Any, list[Any]] = {}
         self.size_bytes = 0  # an estimate, but the same on every run
         self.any_nan = False
+        self._changes = 0  # of value, from one pair to the next, in the latest stride
 
     def __len__(self) -> int:
         return sum(map(len, self.groups.values()))
 
     def fill(self, pairs: Iterator[Any]) -> bool:
-        """Take pairs until the buffer is full (True) or they run out (False).
+        """Take pairs until the buffer is full (True) or they run out (False)."""
+        while self.size_bytes < self.limit_bytes:
+            size_before = self.size_bytes
+            last = self._take(islice(pairs, _STRIDE))
+            if last is None:
+                return False
+            self.size_bytes += _STRIDE * _POINTER_BYTES
+            key, value = last
+            repetitive = self._changes < 2 and self.size_bytes - size_before < _STRIDE * 160
+            if repetitive and type(key) is str and len(key) < 256 and type(value) in ATOMS:
+                self._take(self._tally(pairs, value))
+        return True
 
-        Every pair of a job passes through this loop, so the usual case does the least possible:
-        a key seen before, and the same immutable value as last time, such as the 1 of a count.
-        """
+    def _take(self, pairs: Iterable[Any]) -> Pair | None:
+        """Add pairs one by one, while there is room, and return the last."""
         groups, find = self.groups, self.groups.get
         room = self.limit_bytes - self.size_bytes
-        last: Any = None
-        nothing = object()
-        while room > 0:
-            pair: Any = nothing
-            for pair in islice(pairs, _STRIDE):
-                try:
-                    key, value = pair if type(pair) is tuple else as_pair(pair)
-                    values = find(key)
-                except (TypeError, ValueError):  # not two items, or not hashable
-                    key, value = as_pair(pair)
-                    values = None
-                if values is None:
-                    if type(key) is str:
-                        values = groups[key] = []
-                        room -= _KEY_BYTES + len(key)
-                    else:
-                        values, size_bytes = self._admit(key)
-                        room -= size_bytes
-                elif value is last:
-                    values.append(value)
-                    continue
+        last: Any = _NOTHING  # the latest immutable value, which needs no copy and no more room
+        pair: Any = _NOTHING
+        changes = 0
+        for pair in pairs:
+            try:
+                key, value = pair if type(pair) is tuple else as_pair(pair)
+                values = find(key)
+            except (TypeError, ValueError):  # not two items, or not hashable
+                key, value = as_pair(pair)
+                values = None
+            if values is None:
+                if type(key) is str:
+                    values = groups[key] = []
+                    room -= _KEY_BYTES + len(key)
+                else:
+                    values, size_bytes = self._admit(key)
+                    room -= size_bytes
+            if value is not last:
+                changes += 1
                 if type(value) is str:
                     last = value
                     room -= OBJECT_BYTES + len(value)
@@ -66,16 +77,51 @@ class Buffer:
                     room -= OBJECT_BYTES
                 else:
                     value, size_bytes = snapshot(value)
-                    last = value if type(value) in ATOMS else None
+                    last = value if type(value) in ATOMS else _NOTHING
                     room -= size_bytes
-                values.append(value)
-                if room < 0:
-                    break
-            if pair is nothing:
+            values.append(value)
+            if room < 0:
                 break
-            room -= _STRIDE * _POINTER_BYTES
+        self.size_bytes, self._changes = self.limit_bytes - room, changes
+        return None if pair is _NOTHING else (key, value)
+
+    def _tally(self, pairs: Iterator[Any], value: Any) -> list[Any]:
+        """Take string keys for as long as all come with one value, such as the 1 of a count.
+
+        Counting them in batches is a third faster than appending to each key's list.
+        Returns the pair that ended the streak, if one did.
+        """
+        tally: Counter[str] = Counter()
+        other: list[Any] = []
+        room = self.limit_bytes - self.size_bytes
+        while room > 0 and not other:
+            keys = []
+            for pair in islice(pairs, _STRIDE):
+                if type(pair) is tuple:
+                    try:
+                        key, given = pair
+                    except ValueError:
+                        given = _NOTHING
+                    if given is value and type(key) is str:
+                        keys.append(key)
+                        continue
+                other.append(pair)
+                break
+            if not keys:
+                break
+            known = len(tally)
+            tally.update(keys)
+            new = list(islice(reversed(tally), len(tally) - known))
+            room -= len(keys) * _POINTER_BYTES + len(new) * _KEY_BYTES + sum(map(len, new))
+        for key, times in tally.items():
+            values = self.groups.get(key)
+            if values is None:
+                self.groups[key] = [value] * times
+            else:
+                values += [value] * times
+                room += _KEY_BYTES + len(key)
         self.size_bytes = self.limit_bytes - room
-        return room <= 0
+        return other
 
     def _admit(self, key: Any) -> tuple[list[Any], int]:
         kind = type(key)
@@ -112,7 +158,7 @@ class Buffer:
 
     def _combine_all(self, combiner: Function, job: Job) -> None:
         given = self.groups
-        combined = Buffer(1 << 62)
+        combined = Buffer()
         keys = self.sorted_keys(job)
         try:
             combined.fill(apply(combiner, ((key, given[key]) for key in keys)))
@@ -146,7 +192,7 @@ class Buffer:
             ends += [len(keys)] * (reduces - len(cuts))
             return [keys[start:end] for start, end in pairwise([0, *ends])]
         if job.partitioner:
-            chosen = [_ask_partitioner(job, key, reduces) for key in keys]
+            chosen = [ask_partitioner(job, key, reduces) for key in keys]
         else:
             chosen = key_rules.hash_partitions(keys, reduces)
         partitions: list[list[Any]] = [[] for _ in range(reduces)]
@@ -155,7 +201,7 @@ class Buffer:
         return partitions
 
 
-def _ask_partitioner(job: Job, key: Any, reduces: int) -> int:
+def ask_partitioner(job: Job, key: Any, reduces: int) -> int:
     assert job.partitioner
     try:
         answer = job.partitioner(key, reduces)

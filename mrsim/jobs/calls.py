@@ -22,7 +22,7 @@ def apply(function: Function, records: Iterator[Pair]) -> Iterator[Any]:
 def guarded(function: Function) -> Callable[..., Iterable[Any]]:
     """The function, with a check of what it returns unless its code shows that none is needed."""
     if isinstance(function, FunctionType) and _only_yields(function.__code__):
-        return function  # type: ignore[return-value]
+        return function
 
     def call(*arguments: Any) -> Iterable[Any]:
         result = function(*arguments)

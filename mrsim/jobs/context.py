@@ -1,5 +1,6 @@
 """What a running task offers the user's functions: counters, a log and side-effect files."""
 
+import gc
 import operator
 import re
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, TextIO
 
 from mrsim.errors import MrsimError
+from mrsim.jobs.splits import Split
 
 # What an attempt leaves in its folder, and what the RESULT folder holds.
 MAP_OUTPUT, RESULT, LOG = "map-output", "result", "log"
@@ -40,6 +42,7 @@ class Task:
         self.context = context
         self.counters: dict[str, int] = {}
         self.has_files = False
+        self.split: Split | None = None  # a map's input
         self._log: TextIO | None = None
 
     def path(self, name: str) -> Path:
@@ -64,6 +67,9 @@ class Task:
     def __enter__(self) -> Self:
         with _lock:
             if not _running:
+                # Millions of small lists are made, and looking for cycles among them is wasted.
+                _usual_thresholds[:] = gc.get_threshold()
+                gc.set_threshold(100_000)
                 sys.stdout = _Routed(sys.stdout, _find_task)
                 # A progress bar's thread keeps the real standard error.
                 sys.stderr = _Routed(sys.stderr, lambda: _running.get(threading.get_ident()))
@@ -77,6 +83,7 @@ class Task:
             if self._outer:
                 _running[threading.get_ident()] = self._outer
             if not _running:
+                gc.set_threshold(*_usual_thresholds)
                 sys.stdout = getattr(sys.stdout, "unrouted", sys.stdout)
                 sys.stderr = getattr(sys.stderr, "unrouted", sys.stderr)
         if self._log:
@@ -85,6 +92,7 @@ class Task:
 
 _running: dict[int, Task] = {}  # by thread: several simulations may share a process
 _lock = threading.Lock()
+_usual_thresholds: list[int] = []
 
 
 def _find_task() -> Task | None:

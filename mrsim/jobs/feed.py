@@ -8,7 +8,7 @@ from operator import length_hint
 from typing import Any
 
 from mrsim.jobs.context import TaskContext
-from mrsim.jobs.errors import Slip, TaskError, brief, users_traceback
+from mrsim.jobs.errors import brief, failure
 
 _REPORT_EVERY_S = 0.05
 _MAX_STRIDE = 64  # records between two looks at the clock
@@ -50,6 +50,13 @@ class Feed:
         """No record is with the user's function, so none is to blame for a failure."""
         self._batch, self._rest = [], iter(())
 
+    def place(self) -> str:
+        """Where the current record came from."""
+        return self._place(self._index())
+
+    def _index(self) -> int:
+        return len(self._batch) - length_hint(self._rest) - 1
+
     def _paced(self, progress: Callable[[float], None]) -> Iterator[Iterator[Any]]:
         before, after = self._fractions
         while left := length_hint(self._rest):
@@ -77,20 +84,10 @@ class Feed:
         try:
             yield
         except (Exception, SystemExit) as error:
-            index = len(self._batch) - length_hint(self._rest) - 1
+            index = self._index()
             if index < 0:
                 raise failure(error, who) from None
-            where = f" at {self._place(index)}, on the {noun} {brief(self._batch[index])}"
+            where = f", on the {noun} {brief(self._batch[index])}"
+            if noun == "record":
+                where = f" at {self._place(index)}{where}"
             raise failure(error, who + where, self.records - len(self._batch) + index) from None
-
-
-def failure(error: BaseException, where: str, record: int | None = None) -> BaseException:
-    """The error to raise in place of one caught around the user's code."""
-    if isinstance(error, TaskError):
-        return error
-    if isinstance(error, Slip):
-        return TaskError(f"In {where}:\n{error}", record)
-    report = users_traceback(error)
-    if isinstance(error, OSError) and not report.startswith("Traceback"):
-        return error  # the machine's failure, such as a full disk, and not the user's
-    return TaskError(f"{report}\nIn {where}.", record)

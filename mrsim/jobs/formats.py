@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from mrsim.errors import MrsimError
 from mrsim.jobs import text
-from mrsim.jobs.errors import Slip, brief
+from mrsim.jobs.errors import Slip, brief, failure
 from mrsim.jobs.text import Piece
 from mrsim.jobs.writers import parse_line
 
@@ -143,7 +143,10 @@ class UsersFormat(Files):
 
     def batches(self, piece: Piece, stored: IO[bytes]) -> Iterator[Batch]:
         # One at a time: the reader may reuse its objects, and its records may be large.
-        return _numbered([record] for record in self.reader(piece.name, piece.unpack(stored)))
+        try:
+            yield from _numbered([item] for item in self.reader(piece.name, piece.unpack(stored)))
+        except Exception as error:
+            raise failure(error, f"the reader, on {piece.origin}") from None
 
     def parse(self, piece: Piece, raw: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
         for record in raw:

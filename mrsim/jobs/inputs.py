@@ -186,10 +186,14 @@ def open_inputs(inputs: Any, form: Format, encoding: str) -> tuple[list[Source],
     return sources, paths
 
 
+def input_files(inputs: Any) -> list[Path]:
+    return open_inputs(inputs, Pairs(), "utf-8")[1]
+
+
 def _names(paths: list[Path]) -> dict[Path, str]:
     """Each file's bare name, or where two share one, its path below their common folder."""
     if len({path.name for path in paths}) == len(set(paths)):
         return {path: path.name for path in paths}
     whole = {path: Path(os.path.normpath(path.absolute())).parts for path in paths}
-    shared = len(os.path.commonprefix([parts[:-1] for parts in whole.values()]))
+    shared = len(os.path.commonprefix([parts[:-1] for parts in whole.values()]))  # noqa: RUF071
     return {path: "/".join(parts[shared:]) for path, parts in whole.items()}

@@ -6,7 +6,7 @@ import hashlib
 import importlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,7 +15,9 @@ import cloudpickle
 import msgspec
 
 from mrsim.errors import MrsimError
-from mrsim.jobs.errors import users_traceback
+from mrsim.files import suggest
+from mrsim.jobs.chain import Chain
+from mrsim.jobs.errors import brief, users_traceback
 from mrsim.jobs.job import Job
 from mrsim.jobs.receipt import Cost
 
@@ -27,18 +29,25 @@ def builtin_names() -> list[str]:
     return sorted(path.stem.replace("_", "-") for path in _BUILTIN.glob("[a-z]*.py"))
 
 
-def load_job(name_or_path: str | Path, params: dict[str, str] | None = None) -> Job:
+def load_job(
+    name_or_path: str | Path | Job | Chain, params: Mapping[str, Any] | None = None
+) -> Job | Chain:
     """The job of a built-in name or a job file. `params` go to the file's `job` function."""
+    if isinstance(name_or_path, Job | Chain) and not params:
+        return name_or_path
+    if not isinstance(name_or_path, str | Path):
+        raise MrsimError(
+            "A job is a mrsim.Job(mapper, reducer), or else a job file or a built-in name, "
+            f"which may have params. Got {brief(name_or_path)}."
+        )
     name, path = str(name_or_path), Path(name_or_path).expanduser()
     if name in builtin_names():
         module = importlib.import_module(f"mrsim.jobs.builtin.{name.replace('-', '_')}")
     elif path.is_file():
         name, module = path.stem, _run_file(path)
     else:
-        close = difflib.get_close_matches(name, builtin_names(), 1)
         raise MrsimError(
-            f"{name} is neither a job file nor a built-in job. "
-            + (f"Did you mean {close[0]}?" if close else f"Built in: {', '.join(builtin_names())}.")
+            f"{name} is neither a job file nor a built-in job. {suggest(name, builtin_names())}"
         )
     job = getattr(module, "job", None)
     if callable(job):
@@ -50,7 +59,7 @@ def load_job(name_or_path: str | Path, params: dict[str, str] | None = None) -> 
         )
     if job is None:
         job = _from_functions(module, str(name_or_path))
-    if not isinstance(job, Job):
+    if not isinstance(job, Job | Chain):
         raise MrsimError(f"`job` in {name_or_path} must be a mrsim.Job, not {job!r}.")
     return dataclasses.replace(job, name=name) if job.name == "job" else job
 
@@ -102,7 +111,7 @@ def ship_modules_beside(folder: Path) -> None:
             cloudpickle.register_pickle_by_value(module)
 
 
-def _call_with(make: Callable[..., Any], params: dict[str, str], job_name: str) -> Any:
+def _call_with(make: Callable[..., Any], params: Mapping[str, Any], job_name: str) -> Any:
     """Call a job's function, with each parameter converted to its annotation or default's type."""
     wanted = inspect.signature(make, eval_str=True).parameters
     usage = f"{job_name} takes: {', '.join(map(str, wanted.values())) or 'no parameters'}."
@@ -115,7 +124,8 @@ def _call_with(make: Callable[..., Any], params: dict[str, str], job_name: str) 
         if kind is parameter.empty:
             kind = type(parameter.default) if isinstance(parameter.default, int | float) else str
         try:
-            arguments[parameter.name] = msgspec.convert(text, kind, strict=False)
+            typed = msgspec.convert(text, kind, strict=False) if isinstance(text, str) else text
+            arguments[parameter.name] = typed
         except msgspec.ValidationError:
             raise MrsimError(f"{given}={text} has the wrong type. {usage}") from None
     for parameter in wanted.values():

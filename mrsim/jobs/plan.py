@@ -17,7 +17,6 @@ __all__ = ["Plan", "Program", "Split", "make_plan", "pack_split"]
 
 KB, MB = 1 << 10, 1 << 20
 DEFAULT_MEMORY_BYTES = 256 * MB
-MAX_TASKS = {"maps": 1_000_000, "reduces": 100_000}
 
 
 @dataclass(frozen=True)
@@ -31,12 +30,6 @@ class Plan:
 def _default_tasks(size_bytes: int, few: int, least_bytes: int, most_bytes: int) -> int:
     """A few tasks if each gets enough to do, and more once each would get too much."""
     return max(1, min(few, size_bytes // least_bytes), -(-size_bytes // most_bytes))
-
-
-def _check_count(name: str, value: int | None, least: int) -> None:
-    most = MAX_TASKS[name]
-    if value is not None and not (hasattr(value, "__index__") and least <= value <= most):
-        raise MrsimError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
 
 
 def _codec_name(encoding: str) -> str:
@@ -62,8 +55,6 @@ def make_plan(
     """Check the input and cut it into splits. The defaults for M and R depend on its size alone."""
     if not isinstance(job, Job):
         raise MrsimError(f"Expected a mrsim.Job(mapper, reducer), not {job!r}.")
-    _check_count("maps", maps, 1)
-    _check_count("reduces", reduces, 0)
     if memory_bytes is not None and memory_bytes < 64 * KB:
         raise MrsimError(f"A memory budget of {memory_bytes} bytes is too small. Try 256MB.")
     form = format_for(job.input_format)

@@ -14,7 +14,7 @@ from typing import IO, Any
 from mrsim.jobs import blocks
 from mrsim.jobs.blocks import BLOCK_BYTES, HOLDS_NAN, STARTS_RUN, Block, Segment
 from mrsim.jobs.keys import Order, canonical, in_order, order_for, rank
-from mrsim.jobs.values import OBJECT_BYTES
+from mrsim.jobs.values import ATOMS, OBJECT_BYTES
 
 _BLOCK_VALUES = 16384
 _EXPANSION = 3  # objects in memory are about this many times their pickle, besides their headers
@@ -36,7 +36,9 @@ def encode_run(keys: list[Any], groups: list[Any], flags: int) -> Iterator[bytes
             shares = counts[low:high]
             shares[0] = ends[low] - start
             shares[-1] -= ends[high - 1] - end
-        block = blocks.encode((keys[low:high], shares, values[start:end]), end - start, flags)
+        some = values[start:end]
+        flat = ATOMS.issuperset(map(type, some))
+        block = blocks.encode((keys[low:high], shares, some), len(some), flags, flat)
         fitting = max(1, (end - start) * (BLOCK_BYTES // _EXPANSION) // len(block))
         step = min(fitting, 4 * step, _BLOCK_VALUES)
         if 4 * fitting > end - start:  # else far too large: try again with fewer values

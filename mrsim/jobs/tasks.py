@@ -51,6 +51,7 @@ def run_map(program: Program, split: Split, context: TaskContext) -> Receipt:
         closing(read_split(job, split, feed)) as batches,
         feed.blaming(title("mapper", job.mapper)),
     ):
+        task.split = split
         pairs = apply(job.mapper, chain.from_iterable(batches))
         output = _MapOutput(program, task)
         if program.reduces:

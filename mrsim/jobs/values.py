@@ -2,38 +2,58 @@
 
 import io
 import pickle
+from decimal import Decimal
+from types import FunctionType
 from typing import Any
+from weakref import WeakValueDictionary
 
 from mrsim.jobs.errors import Slip, brief
 
 PROTOCOL = 5
-ATOMS = frozenset({str, int, float, bytes, bool, type(None)})
+ATOMS = frozenset({str, int, float, bytes, bool, type(None), complex, Decimal})
 OBJECT_BYTES = 56  # about what Python spends on a small object and a pointer to it
 _UNPICKLABLE = (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError)
 
 
-def dumps(value: Any) -> bytes:
-    """Pickle so that equal data gives equal bytes, whichever of its objects are shared."""
+def dumps(value: Any, flat: bool = False) -> bytes:
+    """Pickle. `flat` data is only keys and atoms, so nothing is lost by not noting identities."""
     buffer = io.BytesIO()
     pickler = pickle.Pickler(buffer, PROTOCOL)
-    pickler.fast = True  # no memo of identities
+    pickler.fast = flat
     try:
         pickler.dump(value)
-    except _UNPICKLABLE:  # a cycle, a lambda, or a class that was shipped with the job
-        return _dumps_anything(value)
+    except _UNPICKLABLE:  # a lambda, say, or a class that was shipped with the job
+        import cloudpickle
+
+        try:
+            return bytes(cloudpickle.dumps(value, PROTOCOL))
+        except _UNPICKLABLE as error:
+            raise _unpicklable(value, error) from None
     return buffer.getvalue()
 
 
-def _dumps_anything(value: Any) -> bytes:
-    import cloudpickle
+def _unpicklable(value: Any, error: Exception) -> Slip:
+    return Slip(
+        f"The value {brief(value)} cannot be pickled ({error}). "
+        "Emit plain data, such as a list in place of a generator."
+    )
 
-    try:
-        return bytes(cloudpickle.dumps(value, PROTOCOL))
-    except _UNPICKLABLE as error:
-        raise Slip(
-            f"The value {brief(value)} cannot be pickled ({error}). "
-            "Emit plain data, such as a list in place of a generator."
-        ) from None
+
+_code: WeakValueDictionary[int, Any] = WeakValueDictionary()
+
+
+def _same_code(identity: int) -> Any:
+    return _code[identity]
+
+
+class _Copier(pickle.Pickler):
+    """Pickles for this process alone: classes and functions are referred to, not copied."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type | FunctionType) and value is not _same_code:
+            _code[id(value)] = value
+            return _same_code, (id(value),)
+        return NotImplemented
 
 
 def snapshot(value: Any) -> tuple[Any, int]:
@@ -43,18 +63,18 @@ def snapshot(value: Any) -> tuple[Any, int]:
         return value, OBJECT_BYTES + len(value)
     if kind in ATOMS:
         return value, OBJECT_BYTES
-    if kind is tuple or kind is list or kind is dict:
-        size_bytes = 4 * OBJECT_BYTES if kind is dict else OBJECT_BYTES
+    if kind is tuple or kind is list or kind is dict or kind is set:
+        size_bytes = OBJECT_BYTES * (len(value) + (1 if kind is tuple or kind is list else 4))
         for item in value.values() if kind is dict else value:
             if type(item) is str or type(item) is bytes:
                 size_bytes += len(item)
             elif type(item) not in ATOMS:
                 break
         else:  # flat, so a shallow copy will do
-            size_bytes += OBJECT_BYTES * len(value)
             return (value if kind is tuple else value.copy()), size_bytes
+    buffer = io.BytesIO()
     try:
-        data = pickle.dumps(value, PROTOCOL)
-    except _UNPICKLABLE:
-        data = _dumps_anything(value)
-    return pickle.loads(data), 4 * (OBJECT_BYTES + len(data))
+        _Copier(buffer, PROTOCOL).dump(value)
+    except _UNPICKLABLE as error:
+        raise _unpicklable(value, error) from None
+    return pickle.loads(buffer.getbuffer()), 4 * (OBJECT_BYTES + buffer.tell())

@@ -21,9 +21,10 @@ def _json_form(value: Any) -> Any:
         return value.tolist()
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if type(value).__repr__ is object.__repr__ and type(value).__str__ is object.__str__:
-        return getattr(value, "__dict__", type(value).__name__)  # not its address, which varies
-    return str(value)
+    text = str(value)
+    if text == object.__repr__(value):  # only its address, which varies from run to run
+        return getattr(value, "__dict__", type(value).__name__)
+    return text
 
 
 _encode = json.JSONEncoder(ensure_ascii=False, default=_json_form).encode
@@ -126,12 +127,22 @@ def write_jsonl(pairs: Iterator[tuple[Any, Any]], file: IO[bytes]) -> None:
         file.write(line.encode("utf-8", "backslashreplace"))
 
 
+def write_keys(pairs: Iterator[tuple[Any, Any]], file: IO[bytes]) -> None:
+    """Each key on a line, never quoted: for jobs that pass lines of text through."""
+    for key, _ in pairs:
+        line = (key if type(key) is str else _as_text(key)) + "\n"
+        file.write(line.encode("utf-8", "backslashreplace"))
+
+
+_NAMED = {"text": write_text, "jsonl": write_jsonl, "keys": write_keys}
+
+
 def writer_for(choice: str | Writer) -> Writer:
     if callable(choice):
         return choice
-    if choice not in ("text", "jsonl"):
+    if not isinstance(choice, str) or choice not in _NAMED:
         raise MrsimError(
             f"There is no output_format {choice!r}. "
-            "Choose text or jsonl, or give a function writer(pairs, file)."
+            f"Choose {', '.join(_NAMED)}, or give a function writer(pairs, file)."
         )
-    return write_text if choice == "text" else write_jsonl
+    return _NAMED[choice]

@@ -1,43 +1,81 @@
 """`mrsim.run`."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mrsim.core.names import MAP, REDUCE
+from mrsim.jobs.chain import Chain
+from mrsim.jobs.inputs import input_files
 from mrsim.jobs.job import Job
 from mrsim.jobs.loading import load_job
 from mrsim.jobs.plan import make_plan
-from mrsim.jobs.store import OutputStore
+from mrsim.jobs.store import OutputStore, check_output
 from mrsim.runtime.backend import Backend, find_backend
 from mrsim.runtime.driver import Listener
 from mrsim.runtime.result import Result
 from mrsim.runtime.submit import prepare, submit
 from mrsim.settings import Settings
+from mrsim.trace import Trace
 
 
 def run(
-    job: Job | str | Path,
+    job: Job | Chain | str | Path,
     input: Any,
     *,
     output: str | Path | None = None,
     overwrite: bool = False,
     backend: str | Backend = "sim",
-    params: dict[str, str] | None = None,
+    params: Mapping[str, Any] | None = None,
     keep_pairs: bool = True,
     listeners: Iterable[Listener] = (),
     **settings: Any,
 ) -> Result:
     """Run one job, and return its output with its trace.
 
-    `job` is a `Job`, a job file or a built-in name, the last two with their `params`. `input`
+    `job` is a `Job`, a `Chain`, or a job file or built-in name with its `params`. `input`
     is a path, a glob, a list of those, an earlier result or `mrsim.records([...])`. Each
     listener is called with every line of the trace as it is made. The other keywords are the
     options of `mrsim run`, such as `machines`, `maps`, `reduces`, `fail_rate` and `seed`.
     """
     chosen, engine = Settings.of(settings), find_backend(backend)
-    if not isinstance(job, Job):
-        job = load_job(str(job), params or {})
+    loaded = load_job(job, params)
+    folder = None if output is None else Path(output).expanduser()
+    if isinstance(loaded, Job):
+        return _run_job(loaded, input, folder, overwrite, engine, keep_pairs, listeners, chosen)
+    if folder:
+        check_output(folder, overwrite, input_files(input))
+    advance, listeners = loaded.start(), list(listeners)
+    earlier: list[Trace] = []
+    step, is_last = advance(None)
+    while True:
+        number = len(earlier) + 1
+        step = replace(step, name=f"{loaded.name} {number}") if step.name == "job" else step
+        own = replace(chosen, seed=(chosen.seed + len(earlier)) % 2**63)  # each has its own faults
+        if is_last:
+            result = _run_job(step, input, folder, overwrite, engine, keep_pairs, listeners, own)
+            return replace(result, earlier=tuple(earlier))
+        if chosen.trace:
+            own = replace(
+                own, trace=Path(chosen.trace).with_stem(f"{Path(chosen.trace).stem}-{number}")
+            )
+        input = _run_job(step, input, None, False, engine, True, listeners, own)
+        earlier.append(input.trace)
+        step, is_last = advance(input)
+
+
+def _run_job(
+    job: Job,
+    input: Any,
+    output: Path | None,
+    overwrite: bool,
+    engine: Backend,
+    keep_pairs: bool,
+    listeners: Iterable[Listener],
+    chosen: Settings,
+) -> Result:
     cluster = engine.cluster(chosen)
     plan = make_plan(
         job,
@@ -49,12 +87,28 @@ def run(
         keep_pairs=keep_pairs,
     )
     submission = prepare(job.name, len(plan.splits), plan.program.reduces, engine, cluster, chosen)
-    store = OutputStore(plan, None if output is None else Path(output), overwrite)
+    store = OutputStore(plan, output, overwrite)
     submission.plan, submission.store = plan, store
     submission.listeners += listeners
     try:
         driver = submit(engine, submission)
-        return Result(driver.trace, store.publish(driver.results(MAP), driver.results(REDUCE)))
+        result = Result(driver.trace, store.publish(driver.results(MAP), driver.results(REDUCE)))
     except BaseException:
         store.discard()
         raise
+    _warn_if_nothing_came_out(job, result.counters)
+    return result
+
+
+def _warn_if_nothing_came_out(job: Job, counters: dict[str, int]) -> None:
+    for role, read, emitted in (
+        ("mapper", "map_input_records", "map_output_records"),
+        ("combiner", "map_output_records", "combine_output_records"),
+        ("reducer", "reduce_input_records", "reduce_output_records"),
+    ):
+        if counters.get(read) and counters.get(emitted) == 0:
+            warnings.warn(
+                f"The {role} of {job.name} read {counters[read]:,} records and emitted none. "
+                "If it should have, it must `yield` its pairs, or `return` a list of them.",
+                stacklevel=4,
+            )

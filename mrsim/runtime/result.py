@@ -1,9 +1,12 @@
 """What a finished job gives back."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from mrsim.errors import MrsimError
 from mrsim.trace import Summary, Trace, summarise
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 class Result:
     trace: Trace
     _output: "Output | None" = None
+    earlier: tuple[Trace, ...] = ()  # in a chain, the traces of the jobs before the last
 
     @property
     def output(self) -> "Output":
@@ -29,11 +33,13 @@ class Result:
 
     @cached_property
     def summary(self) -> Summary:
-        return summarise(self.trace)
+        """For a chain, times and counts are totals over its jobs."""
+        jobs = [summarise(trace) for trace in (*self.earlier, self.trace)]
+        return _total(jobs) if self.earlier else jobs[0]
 
     @property
     def makespan_s(self) -> float:
-        return self.trace.duration_s
+        return sum(trace.duration_s for trace in (*self.earlier, self.trace))
 
     @property
     def counters(self) -> dict[str, int]:
@@ -46,3 +52,26 @@ class Result:
             f"{'simulated' if s.simulated else 'measured'}, M={s.maps}, R={s.reduces}, "
             f"crashes={s.crashes}>"
         )
+
+
+def _total(jobs: list[Summary]) -> Summary:
+    def added(name: str) -> Any:
+        return sum(getattr(job, name) for job in jobs)
+
+    def mean(name: str, weight: str) -> Any:
+        return sum(getattr(job, name) * getattr(job, weight) for job in jobs) / (added(weight) or 1)
+
+    counters: Counter[str] = Counter()
+    for job in jobs:
+        counters.update(job.counters)
+    additive = ["makespan_s", "setup_s", "work_s", "crashes", "maps_rerun", "reduces_rerun"]
+    additive += ["backups", "backups_won", "shuffle_bytes", "cross_rack_bytes"]
+    return replace(
+        jobs[-1],
+        **{name: added(name) for name in additive},
+        job=f"{jobs[0].job} to {jobs[-1].job}",
+        local_fraction=mean("local_fraction", "maps"),
+        wasted_fraction=mean("wasted_fraction", "work_s"),
+        skipped=tuple(place for job in jobs for place in job.skipped),
+        counters=dict(sorted(counters.items())),
+    )

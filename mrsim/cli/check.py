@@ -1,0 +1,40 @@
+import textwrap
+from typing import Annotated
+
+import typer
+
+from mrsim.cli.options import Inputs, JobName, Json, Params, parse_params
+from mrsim.cli.output import print_json
+
+_TITLES = {
+    "combiner": "Unsafe combiner",
+    "order": "Depends on the order of values",
+    "state": "State kept between calls",
+    "nondeterminism": "Not deterministic",
+    "skew": "Skewed key",
+}
+
+
+def command(
+    job: JobName,
+    inputs: Inputs,
+    param: Params = None,
+    encoding: Annotated[str | None, typer.Option(help="The input's, if not UTF-8.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Find what makes a job's answer depend on how it is run."""
+    from mrsim.jobs.check import check
+
+    report = check(job, inputs, params=parse_params(param), encoding=encoding)
+    if as_json:
+        print_json(report)
+    else:
+        for finding in report.findings:
+            print(_TITLES[finding.kind])
+            print(textwrap.indent(f"{finding.example}\n{textwrap.fill(finding.why, 94)}\n", "  "))
+        print(
+            f"{report.job}: {len(report.findings) or 'nothing'} found, in a sample of "
+            f"{report.records:,} records with {report.keys:,} keys."
+        )
+    if any(finding.kind != "skew" for finding in report.findings):  # skew is only slow
+        raise typer.Exit(1)

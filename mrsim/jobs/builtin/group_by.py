@@ -1,0 +1,53 @@
+"""SELECT key, SUM(value) FROM a CSV file WHERE a condition holds GROUP BY key."""
+
+import operator
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+import mrsim
+
+TESTS = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "==": operator.eq,
+    "=": operator.eq,
+}
+
+
+def combiner(group: str, amounts: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+    yield group, sum(amounts)
+
+
+def reducer(group: str, amounts: Sequence[Any]) -> Iterator[tuple[str, float]]:
+    total = sum(amounts)
+    yield group, int(total) if total == int(total) else float(total)
+
+
+def job(
+    key: str = "department", value: str = "salary", where: str = "", decimal: str | None = None
+) -> mrsim.Job:
+    """`where` is one comparison, such as `age>=30` or `city=Oslo`."""
+    found = re.fullmatch(rf"\s*(.+?)\s*({'|'.join(TESTS)})\s*(.*?)\s*", where)
+    if where and not found:
+        raise mrsim.MrsimError(f"where={where} is not a comparison, such as age>=30 or city=Oslo.")
+    column, sign, text = found.groups() if found else (key, "", "")
+    is_number = re.fullmatch(r"-?\d+(\.\d+)?", text)
+    wanted = float(text) if is_number else text.strip("'\"")
+
+    def mapper(file: str, row: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+        if sign and (row[column] is None or not TESTS[sign](row[column], wanted)):
+            return
+        amount = row[value]
+        if amount is None:
+            mrsim.count("rows_without_a_value")
+        else:  # sums of floats would depend on where the splits fall; decimal ones do not
+            yield row[key], amount if isinstance(amount, int) else Decimal(str(amount))
+
+    numbers = [value, column] if is_number else [value]
+    table = mrsim.Csv(columns=[key, column], numbers=numbers, decimal=decimal)
+    return mrsim.Job(mapper, reducer, combiner, input_format=table)

@@ -1,0 +1,33 @@
+"""An inner join of two CSV files on a column: the shuffle brings matching rows together."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import mrsim
+
+Row = dict[str, Any]
+
+
+def reducer(key: str, tagged: Sequence[tuple[str, Row]]) -> Iterator[tuple[str, Row]]:
+    files = sorted({file for file, _ in tagged})
+    if len(files) > 2:
+        raise ValueError(f"join takes two files, but this key is in {', '.join(files)}")
+    if len(files) < 2:
+        mrsim.count("rows_without_a_match", len(tagged))
+        return
+    first, second = files
+    lefts = [row for file, row in tagged if file == first]
+    for right in (row for file, row in tagged if file == second):
+        for left in lefts:
+            # A column that both files have is kept twice.
+            yield key, left | {f"{second}:{c}" if c in left else c: v for c, v in right.items()}
+
+
+def job(on: str = "id") -> mrsim.Job:
+    def mapper(file: str, row: Row) -> Iterator[tuple[str, tuple[str, Row]]]:
+        if key := row.pop(on):
+            yield key, (file, row)
+        else:
+            mrsim.count("rows_without_a_match")
+
+    return mrsim.Job(mapper, reducer, input_format=mrsim.Csv(columns=[on]))
