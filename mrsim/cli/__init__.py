@@ -13,6 +13,7 @@ COMMANDS = (
     "check",
     "sample",
     "replay",
+    "streaming",
 )
 
 

@@ -1,0 +1,83 @@
+"""`-reducer aggregate`: the mapper prints `Type:key TAB value`, and the type says what to do."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import Decimal
+from itertools import groupby
+
+from mrsim.jobs.errors import Slip, brief
+from mrsim.streaming.lines import Pair, in_order
+
+
+def _as_java_prints(number: float) -> str:
+    if not math.isfinite(number):
+        return str(Decimal(number))
+    if number == 0 or 1e-3 <= abs(number) < 1e7:
+        return repr(number)
+    digits, _, exponent = f"{Decimal(repr(number)).normalize():E}".partition("E")
+    return f"{digits if '.' in digits else digits + '.0'}E{int(exponent)}"
+
+
+def _tally(values: Iterable[str]) -> Counter[str]:
+    """A histogram's input is `value`, or `value TAB count`."""
+    counts: Counter[str] = Counter()
+    for given in values:
+        value, tab, count = given.rpartition("\t")
+        counts[value if tab else given] += int(count) if tab else 1
+    return counts
+
+
+def _histogram(values: Iterable[str]) -> str:
+    counts = sorted(_tally(values).values())
+    whole = len(counts), counts[0], counts[len(counts) // 2], counts[-1]
+    spread = statistics.fmean(counts), statistics.pstdev(counts)
+    return "\t".join([*map(str, whole), *map(_as_java_prints, spread)])
+
+
+def _distinct(values: Sequence[str]) -> Iterator[str]:
+    return (value for value, _ in groupby(in_order(values)))
+
+
+_RESULTS: dict[str, Callable[[Sequence[str]], object]] = {
+    "LongValueSum": lambda values: sum(map(int, values)),
+    "LongValueMax": lambda values: max(map(int, values)),
+    "LongValueMin": lambda values: min(map(int, values)),
+    "DoubleValueSum": lambda values: _as_java_prints(math.fsum(map(float, values))),
+    "StringValueMax": max,
+    "StringValueMin": min,
+    "UniqValueCount": lambda values: sum(1 for _ in _distinct(values)),
+    "ValueHistogram": _histogram,
+}
+_TYPES = {name.lower(): name for name in _RESULTS}
+
+
+def _type_of(key: str) -> str:
+    given, colon, _ = key.partition(":")
+    if not colon or given.lower() not in _TYPES:
+        raise Slip(
+            f"{brief(key)} names no aggregator. Print Type:key, a tab and the value, "
+            f"where Type is one of {', '.join(_RESULTS)}."
+        )
+    return _TYPES[given.lower()]
+
+
+def _partial(kind: str, values: Sequence[str]) -> Iterable[str]:
+    if kind == "UniqValueCount":
+        return _distinct(values)
+    if kind == "ValueHistogram":
+        return [f"{value}\t{count}" for value, count in _tally(values).items()]
+    return [str(_RESULTS[kind](values))]
+
+
+def combiner(key: str, values: Sequence[str]) -> list[Pair]:
+    """It sees every value first, so it is the one to find those that are no numbers."""
+    try:
+        return [(key, value) for value in _partial(_type_of(key), values)]
+    except ValueError as error:
+        raise Slip(f"The mapper printed a value that does not suit its type: {error}.") from None
+
+
+def reducer(key: str, values: Sequence[str]) -> list[Pair]:
+    return [(key.partition(":")[2], str(_RESULTS[_type_of(key)](values)))]

@@ -1,0 +1,150 @@
+"""Running a Streaming job: its input, its M and R, and Hadoop's properties as mrsim's settings."""
+
+import glob
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from mrsim.errors import MrsimError
+from mrsim.jobs.inputs import input_files
+from mrsim.jobs.store import check_output
+from mrsim.jobs.text import compression
+from mrsim.runtime import api
+from mrsim.runtime.backend import Backend, find_backend
+from mrsim.runtime.driver import Listener
+from mrsim.runtime.result import Result
+from mrsim.settings import Settings
+from mrsim.streaming.errors import BadOption, LaunchError, OutputExists
+from mrsim.streaming.job import make_job
+from mrsim.streaming.options import Options, parse
+from mrsim.streaming.shipping import local_path
+
+SPLIT_BYTES = 10 * 1024 * 1024  # scripts written for madoop count on getting smaller files whole
+NOT_FOR_SCRIPTS = ("encoding", "skip_bad_records")
+_RECURSIVE = "mapreduce.input.fileinputformat.input.dir.recursive"
+_NEVER_S = 1e9
+
+
+def run(
+    arguments: Sequence[str],
+    *,
+    backend: str | Backend = "sim",
+    overwrite: bool = False,
+    verbatim: bool = False,
+    listeners: Iterable[Listener] = (),
+    **settings: Any,
+) -> Result:
+    """Run the job that Hadoop's arguments describe. The keywords are those of `mrsim.run`."""
+    options, given, engine = parse(arguments), Settings.of(settings), find_backend(backend)
+    for name in given.given().keys() & NOT_FOR_SCRIPTS:
+        raise BadOption(f"Scripts get all of the input's bytes as they are. Leave out {name}.")
+    inputs = _inputs(options)
+    output = Path(local_path(options.flags["-output"][0])).expanduser()
+    try:
+        check_output(output, overwrite, inputs)
+    except MrsimError as error:
+        raise (OutputExists if output.exists() else LaunchError)(str(error)) from None
+
+    chosen = _settings(options, inputs, engine) | given.given()
+    timeout_s = chosen.pop("task_timeout_s")
+    if engine.name == "tcp":
+        chosen["task_timeout_s"] = _NEVER_S  # a script's own clock also hears its status lines
+    result = api.run(
+        make_job(options, chosen["reduces"], timeout_s, verbatim),
+        inputs,
+        output=output,
+        overwrite=overwrite,
+        backend=engine,
+        keep_pairs=False,
+        listeners=listeners,
+        **chosen,
+    )
+    if "-lazyOutput" in options.flags:
+        _drop_empty_parts(result, "reduce" if chosen["reduces"] else "map")
+    return result
+
+
+def _settings(options: Options, inputs: list[Path], engine: Backend) -> dict[str, Any]:
+    roles = ("map", "reduce")
+    attempts = options.properties.keys() & {f"mapreduce.{role}.maxattempts" for role in roles}
+    settings: dict[str, Any] = {
+        "maps": _maps(options, inputs),
+        "reduces": _reduces(options),
+        "max_attempts": max((options.number(name, 1, 1) for name in attempts), default=None),
+        "task_timeout_s": options.number("mapreduce.task.timeout", 600_000) / 1000,
+    }
+    speculative = all(options.switch(f"mapreduce.{role}.speculative", True) for role in roles)
+    if not speculative and engine.name in ("sim", "tcp"):
+        settings["backups"] = "none"
+    return settings
+
+
+def _reduces(options: Options) -> int:
+    if options.flag("-reducer") == "NONE":
+        return 0
+    given = options.flag("-numReduceTasks")
+    if given is not None and not given.isdecimal():
+        raise BadOption(f"-numReduceTasks cannot be {given!r}: give a whole number, 0 or more.")
+    return int(given) if given else options.number("mapreduce.job.reduces", 1)
+
+
+def _maps(options: Options, inputs: list[Path]) -> int:
+    sizes_bytes = [path.stat().st_size for path in inputs]
+    bound = "mapreduce.input.fileinputformat.split.{}size"
+    wanted = options.number("mapreduce.job.maps", 0)
+    least_bytes = options.number(bound.format("min"), 0)
+    if wanted and least_bytes * wanted <= sum(sizes_bytes):
+        return wanted
+    split_bytes = max(least_bytes, options.number(bound.format("max"), SPLIT_BYTES, least=1))
+    splits = (
+        1 if compression(path.name) else -(-size_bytes // split_bytes)
+        for path, size_bytes in zip(inputs, sizes_bytes, strict=True)
+    )
+    return max(1, sum(splits))
+
+
+def _inputs(options: Options) -> list[Path]:
+    patterns = [p for given in options.flags["-input"] for p in _patterns(given)]
+    if not options.switch(_RECURSIVE, False):
+        for pattern in patterns:
+            for match in [pattern] if Path(pattern).exists() else glob.glob(pattern):  # noqa: PTH207
+                _refuse_subfolders(Path(match))
+    try:
+        paths = input_files(patterns)
+    except MrsimError as error:
+        raise LaunchError(str(error).partition("; for data in memory")[0].rstrip(".") + ".") from None
+    return [path.absolute() for path in paths]
+
+
+def _patterns(given: str) -> Iterator[str]:
+    """A comma list, in which `{a,b}` is part of a glob."""
+    for item in [given] if Path(given).exists() else re.split(r",(?![^{]*\})", given):
+        choice = re.search(r"\{([^{}]*)\}", item)
+        if not choice or Path(item).exists():
+            yield str(Path(local_path(item)).expanduser()) if item else item
+            continue
+        for part in choice[1].split(","):
+            yield from _patterns(item[: choice.start()] + part + item[choice.end() :])
+
+
+def _refuse_subfolders(path: Path) -> None:
+    if path.is_dir():
+        for child in sorted(path.glob("[!_.]*")):
+            if child.is_dir():
+                raise LaunchError(
+                    f"The input {path} holds the folder {child.name}. Name the files with a glob, "
+                    f"or add -D {_RECURSIVE}=true."
+                )
+
+
+def _drop_empty_parts(result: Result, kind: str) -> None:
+    empty = {
+        row.task
+        for row in result.trace.attempts().values()
+        if row.counts and row.ended and not row.ended.records_out
+    }
+    parts = result.output.parts
+    for index in reversed(range(len(parts))):
+        if f"{kind}-{index}" in empty:
+            parts.pop(index).unlink()

@@ -1,0 +1,130 @@
+"""Between pairs and the lines that scripts read and print. All of it moves in blocks."""
+
+import bz2
+import gzip
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass
+from itertools import chain, islice, repeat
+from operator import itemgetter
+from typing import IO, AnyStr
+
+from mrsim.jobs import blocks
+from mrsim.jobs.blocks import STARTS_RUN
+from mrsim.jobs.context import current_task
+from mrsim.jobs.runs import Merge, SpilledValues, encode_run
+
+BLOCK_BYTES = 256 * 1024
+_VALUES_AT_ONCE = 4096
+_SORT_BYTES = 16 * 1024 * 1024  # for the values of one key that did not fit in memory
+
+Pair = tuple[str, str]
+Group = tuple[str, Sequence[str]]
+
+
+def in_blocks(lines: Iterable[AnyStr], newline: AnyStr) -> Iterator[AnyStr]:
+    """Lines, each with its end, joined into blocks of a good size for a pipe."""
+    held, size_bytes = [], 0
+    for line in lines:
+        held.append(line)
+        size_bytes += len(line) + 1
+        if size_bytes >= BLOCK_BYTES:
+            yield newline.join(held) + newline
+            held, size_bytes = [], 0
+    if held:
+        yield newline.join(held) + newline
+
+
+def encoded(lines: Iterable[str]) -> Iterator[bytes]:
+    return (block.encode("latin-1") for block in in_blocks(lines, "\n"))
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Where a printed line's key ends: at the `fields`th separator, or else with the line."""
+
+    separator: str = "\t"
+    fields: int = 1
+    verbatim: bool = False  # the value keeps its separator, so that key + value is the line
+
+    def pairs(self, printed: Iterable[bytes]) -> Iterator[Pair]:
+        return chain.from_iterable(map(self._cut_block, printed))
+
+    def _cut_block(self, block: bytes) -> Iterable[Pair]:
+        text = block.decode("latin-1")
+        if self.fields > 1 or self.verbatim:
+            return map(self._cut, text[:-1].split("\n"))
+        if self.separator == "\t" and _one_tab_a_line(block):
+            fields = iter(text[:-1].replace("\t", "\n").split("\n"))
+            return zip(fields, fields, strict=True)
+        parts = map(str.partition, text[:-1].split("\n"), repeat(self.separator))
+        return map(itemgetter(0, 2), parts)
+
+    def _cut(self, line: str) -> Pair:
+        parts = line.split(self.separator, self.fields)
+        if len(parts) <= self.fields:
+            return line, ""
+        key = line[: len(line) - len(parts[-1]) - len(self.separator)]
+        return key, line[len(key) :] if self.verbatim else parts[-1]
+
+
+_ALL_BUT_ENDS = bytes(range(256)).translate(None, b"\t\n")
+
+
+def _one_tab_a_line(block: bytes) -> bool:
+    ends = block.translate(None, _ALL_BUT_ENDS)
+    return ends == b"\t\n" * (len(ends) // 2)
+
+
+def grouped_lines(groups: Iterable[Group], separator: str) -> Iterator[str]:
+    """What a reducer reads, several lines to a string."""
+    for key, values in groups:
+        start = key + separator
+        if len(values) == 1:
+            yield start + values[0]
+            continue
+        rest = in_order(values)
+        while some := list(islice(rest, _VALUES_AT_ONCE if len(key) < 256 else 1)):
+            yield start + ("\n" + start).join(some)
+
+
+def in_order(values: Sequence[str]) -> Iterator[str]:
+    """Hadoop promises no order of values, and scripts written for madoop expect them sorted."""
+    if isinstance(values, SpilledValues):
+        return chain.from_iterable(_merged(values))
+    return iter(sorted(values))
+
+
+def _merged(values: SpilledValues) -> Iterator[Iterator[str]]:
+    """Sort on disk, with the data path's own merge: each value is a key, with its counts."""
+    folder = current_task().path("values")
+    folder.mkdir(exist_ok=True)
+    with (folder / "runs").open("wb") as file:
+        for chunk in values.chunks():
+            counts = Counter(chunk)
+            distinct = sorted(counts)
+            file.writelines(encode_run(distinct, [[counts[v]] for v in distinct], STARTS_RUN))
+    with closing(Merge(folder, None, _SORT_BYTES)) as merge:
+        for (distinct, times), _ in merge.groups([blocks.whole_file(folder / "runs")]):
+            yield from map(repeat, distinct, map(sum, times))
+    (folder / "runs").unlink()
+
+
+@dataclass(frozen=True)
+class TextOutput:
+    """Writes a part: key, separator and value on each line, even where the value is empty."""
+
+    separator: str
+    suffix: str = ""  # of the part's name, which says how it is compressed
+
+    def __call__(self, pairs: Iterator[Pair], file: IO[bytes]) -> None:
+        with self._packing(file) as part:
+            part.writelines(encoded(map(self.separator.join, pairs)))
+
+    def _packing(
+        self, file: IO[bytes]
+    ) -> AbstractContextManager[IO[bytes] | gzip.GzipFile | bz2.BZ2File]:
+        if self.suffix == ".gz":
+            return gzip.GzipFile("", "wb", 6, file, mtime=0)  # no date, so that reruns are equal
+        return bz2.BZ2File(file, "wb") if self.suffix == ".bz2" else nullcontext(file)

@@ -1,0 +1,122 @@
+"""A script's process: feeding it, reading what it prints, and seeing that it ends.
+
+It prints into files, which are read as they grow. So it can never block on its output while we
+block on its input, and how far it has read is how far the task has got.
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import mkstemp
+from typing import Any
+
+from mrsim.jobs.errors import TaskError
+from mrsim.jobs.text import MAX_RECORD_BYTES
+from mrsim.streaming.lines import BLOCK_BYTES
+
+
+class _Tail:
+    """A file that a script prints into."""
+
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self.descriptor, name = mkstemp(dir=folder)
+        stack.callback(_remove, Path(name))
+        stack.callback(os.close, self.descriptor)
+        self._file = stack.enter_context(Path(name).open("rb", buffering=0))  # noqa: SIM115
+        self._unended = bytearray()
+        self._after_cr = False
+
+    @property
+    def read_bytes(self) -> int:
+        return self._file.tell()
+
+    def blocks(self, ended: bool = False) -> Iterator[bytes]:
+        """The whole lines that have come since the last call, with CRLF and CR turned to LF."""
+        while data := self._file.read(BLOCK_BYTES):
+            rest = data.removeprefix(b"\n") if self._after_cr else data
+            self._after_cr = data.endswith(b"\r")
+            if b"\r" in rest:
+                rest = rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            if end := rest.rfind(b"\n") + 1:
+                yield bytes(self._unended) + rest[:end]
+                self._unended.clear()
+            self._unended += rest[end:]
+            if len(self._unended) > MAX_RECORD_BYTES:
+                raise TaskError(
+                    f"A script printed a line of over {MAX_RECORD_BYTES >> 20} MB. "
+                    "End each record with a newline."
+                )
+        if ended and self._unended:
+            yield bytes(self._unended) + b"\n"
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):  # on Windows, a process that is being killed may still hold it
+        path.unlink()
+
+
+class Process:
+    """Whatever it starts is ended when `stack` closes."""
+
+    def __init__(self, scratch: Path, stack: ExitStack) -> None:
+        self._stack = stack
+        self.stdout, self.stderr = _Tail(scratch, stack), _Tail(scratch, stack)
+        self._blocking = stack.enter_context(ThreadPoolExecutor(1))
+        self.broken_pipe = False
+
+    def start(self, arguments: list[str], folder: Path, environment: dict[str, str]) -> None:
+        """Start the script with a guard, which kills it and its children once a pipe closes.
+
+        The system closes that pipe when this process dies, even of a signal that it cannot catch.
+        """
+        group: dict[str, Any] = {}
+        if sys.platform != "win32":
+            guard = self._spawn(["/bin/sh", "-c", "read _; kill -s KILL 0"], process_group=0)
+            self._stack.enter_context(guard)
+            group["process_group"] = guard.pid
+        self._script = self._spawn(
+            arguments,
+            stdout=self.stdout.descriptor,
+            stderr=self.stderr.descriptor,
+            cwd=folder,
+            env=environment,
+            **group,
+        )
+        if sys.platform == "win32":
+            guard = self._spawn(f"more & taskkill /F /T /PID {self._script.pid}", shell=True)
+        self._stack.callback(self._end, guard)
+
+    @staticmethod
+    def _spawn(arguments: list[str] | str, **options: Any) -> "subprocess.Popen[bytes]":
+        silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        return subprocess.Popen(arguments, bufsize=0, stdin=subprocess.PIPE, **silent | options)
+
+    def _end(self, guard: "subprocess.Popen[bytes]") -> None:
+        assert guard.stdin and self._script.stdin
+        guard.stdin.close()
+        guard.wait()
+        self._script.kill()  # in case it has left the guard's group
+        self._script.wait()
+        self._blocking.shutdown()
+        self._script.stdin.close()
+
+    def write(self, block: bytes) -> Future[Any]:
+        return self._blocking.submit(self._write, memoryview(block))
+
+    def _write(self, rest: memoryview) -> None:
+        assert self._script.stdin
+        try:
+            while rest:
+                rest = rest[self._script.stdin.write(rest) :]
+        except OSError:
+            self.broken_pipe = True
+
+    def finish(self) -> Future[int]:
+        """End the input, and wait for the exit status."""
+        assert self._script.stdin
+        self._script.stdin.close()
+        return self._blocking.submit(self._script.wait)

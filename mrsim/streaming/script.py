@@ -1,0 +1,148 @@
+"""One script in one task: its environment, its counters, and what counts as its failure."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from mrsim.jobs.context import Task, count, current_task
+from mrsim.jobs.errors import TaskError
+from mrsim.streaming.options import OLD_NAMES
+from mrsim.streaming.process import Process
+from mrsim.streaming.shipping import Shipment, Words
+
+_LOOK_EVERY_S = 0.1
+_PIPE_BYTES = 64 * 1024  # Hadoop does not notice if a script leaves this much unread
+_COUNTER = re.compile(r"reporter:counter:([^,]*),([^,]*),\s*([+-]?\d{1,19})\s*")
+_JOB = "mrsim_0001"
+_OLD_NAMES = OLD_NAMES | {
+    "mapreduce.job.id": "mapred.job.id",
+    "mapreduce.task.id": "mapred.tip.id",
+    "mapreduce.task.attempt.id": "mapred.task.id",
+    "mapreduce.task.partition": "mapred.task.partition",
+    "mapreduce.task.ismap": "mapred.task.is.map",
+    "mapreduce.map.input.file": "map.input.file",
+    "mapreduce.map.input.start": "map.input.start",
+    "mapreduce.map.input.length": "map.input.length",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """What all the scripts of a job share."""
+
+    shipment: Shipment
+    properties: dict[str, str]
+    variables: dict[str, str]  # of -cmdenv
+    timeout_s: float  # 0 for none
+    status_matters: bool
+
+    def environment(self, task: Task) -> dict[str, str]:
+        task_id = f"{_JOB}_{task.phase[0]}_{task.index:06d}"
+        number = int(re.split(r"[.e]", task.attempt.rpartition("-")[2])[1])
+        properties: dict[str, object] = self.properties | {
+            "mapreduce.job.id": f"job_{_JOB}",
+            "mapreduce.job.reduces": task.reduces,
+            "mapreduce.task.id": f"task_{task_id}",
+            "mapreduce.task.attempt.id": f"attempt_{task_id}_{number - 1}",
+            "mapreduce.task.partition": task.index,
+            "mapreduce.task.ismap": str(task.phase == "map").lower(),
+        }
+        for piece in task.split.pieces if task.split else ():
+            properties["mapreduce.map.input.file"] = f"file:{piece.origin}"
+            properties["mapreduce.map.input.start"] = piece.start
+            properties["mapreduce.map.input.length"] = piece.length
+        exported = {
+            re.sub("[^A-Za-z0-9]", "_", spelling): str(value)
+            for name, value in properties.items()
+            for spelling in (name, _OLD_NAMES.get(name, name))
+        }
+        return os.environ | exported | {"TMPDIR": str(task.path("tmp"))} | self.variables
+
+
+@dataclass(frozen=True)
+class Script:
+    role: str
+    words: Words
+    setting: Setting
+
+    def run(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """What the script prints for this input. Both are blocks of whole lines."""
+        task = current_task()
+        with task.cleanup.enter_context(ExitStack()) as stack:
+            yield from _Run(self, task, stack).exchange(blocks)
+
+
+class _Run:
+    def __init__(self, script: Script, task: Task, stack: ExitStack) -> None:
+        self._script, self._task = script, task
+        self._last_words: deque[str] = deque(maxlen=20)
+        setting = script.setting
+        task.path("tmp").mkdir(exist_ok=True)
+        self._process = Process(task.context.folder, stack)
+        folder, environment = setting.shipment.unpack(task), setting.environment(task)
+        arguments = setting.shipment.arguments(script.words, folder, environment.get("PATH"))
+        try:
+            self._process.start(arguments, folder, environment)
+        except OSError as error:
+            raise self._failure(
+                f"could not be started ({arguments[0]}: {error.strerror})",
+                "Check its name and its #! line, and ship what a worker lacks with -files.",
+            ) from None
+
+    def exchange(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        process, fed_bytes = self._process, 0
+        for block in blocks:
+            fed_bytes += len(block)
+            yield from self._await(process.write(block))
+            if process.broken_pipe:
+                break
+        yield from self._await(ending := process.finish())
+        self._listen(ended=True)
+        if (status := ending.result()) and self._script.setting.status_matters:
+            what = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
+            allow = "If that is no failure, add -D stream.non.zero.exit.is.failure=false."
+            raise self._failure(what, "" if self._last_words else allow)
+        if process.broken_pipe and fed_bytes > _PIPE_BYTES:
+            raise self._failure(
+                "ended before its input did (a broken pipe)", "A script must read all its input."
+            )
+        yield from process.stdout.blocks(ended=True)
+
+    def _await(self, step: Future[Any]) -> Iterator[bytes]:
+        """Pass on what the script prints until a step is done. Any output is a sign of life."""
+        process, timeout_s, still_s = self._process, self._script.setting.timeout_s, 0.0
+        while True:
+            before = process.stdout.read_bytes + process.stderr.read_bytes
+            yield from process.stdout.blocks()
+            self._listen()
+            if wait([step], _LOOK_EVERY_S).done:
+                return
+            moved = process.stdout.read_bytes + process.stderr.read_bytes > before
+            still_s = 0 if moved else still_s + _LOOK_EVERY_S  # a pause of ours does not count
+            if timeout_s and still_s >= timeout_s:
+                raise self._failure(
+                    f"made no progress for {timeout_s:g} s",
+                    "Look for an endless loop, print reporter:status: lines to standard error, "
+                    "or raise --task-timeout-s.",
+                )
+
+    def _listen(self, ended: bool = False) -> None:
+        for block in self._process.stderr.blocks(ended):
+            for line in block.decode(errors="replace")[:-1].split("\n"):
+                if counter := _COUNTER.fullmatch(line):
+                    count(f"{counter[1]}.{counter[2]}", int(counter[3]))
+                elif not line.startswith("reporter:status:"):
+                    note = "Cannot parse this line: " if line.startswith("reporter:") else ""
+                    self._task.log.write(f"{note}{line}\n")
+                    self._last_words.append(line[:500])
+
+    def _failure(self, what: str, remedy: str) -> TaskError:
+        script, split = self._script, self._task.split
+        where = f", on the split from {split.pieces[0].place(0)}" if split and split.pieces else ""
+        headline = f"The {script.role} `{' '.join(script.words)}` {what}{where}. {remedy}"
+        return TaskError("\n  ".join([headline.rstrip(), *self._last_words]))

@@ -1,0 +1,182 @@
+"""Commands, and the files that they need, which travel inside the job to every worker."""
+
+import os
+import re
+import shutil
+import sys
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from mrsim.jobs.context import Task
+from mrsim.streaming.errors import BadOption, MissingFile
+from mrsim.streaming.options import Options
+
+MAX_SHIPPED_BYTES = 256 * 1024 * 1024
+_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|[^ "'])+|(["'])""")
+_QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
+
+Words = tuple[str, ...]
+
+
+def split_command(command: str) -> Words:
+    """Words end at spaces and quotes group. There is no shell, so no escapes, pipes or globs."""
+    found = list(_WORD.finditer(command))
+    if any(word[1] for word in found):
+        raise BadOption(f"The command {command} opens a quote and never closes it.")
+    if any(word[0] in ("|", "&&") for word in found):
+        raise BadOption(f"{command} needs a shell, and gets none. Write \"sh -c '{command}'\".")
+    return tuple(_QUOTED.sub(lambda quoted: quoted[0][1:-1], word[0]) for word in found)
+
+
+@dataclass(frozen=True)
+class Shipment:
+    files: dict[str, bytes]  # by their place in a task's folder
+    stand_ins: dict[str, str]  # for each script named by a path outside that folder, its copy
+    home: Path | None  # where to run, on a machine that has it, in place of a task's folder
+    programs: Words  # what `home` has to hold
+
+    def unpack(self, task: Task) -> Path:
+        """The folder that the task's scripts run in."""
+        if self.home and all((self.home / program).is_file() for program in self.programs):
+            return self.home
+        folder = task.path("work")
+        if not folder.exists():
+            folder.mkdir()
+            task.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+            for name, data in self.files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(data)
+                (folder / name).chmod(0o700)
+        return folder
+
+    def arguments(self, words: Words, folder: Path, search_path: str | None) -> list[str]:
+        """The command as this machine can start it. Its program is sought in `folder` first."""
+        program, *rest = (
+            self.stand_ins[word] if word in self.stand_ins and not (folder / word).exists() else word
+            for word in words
+        )
+        script = folder / program
+        if os.path.isfile(script):  # noqa: PTH113 (pathlib raises for a word too long to be a name)
+            start = [*_interpreter(script), str(script)]
+        else:
+            start = [program]
+        return [_find(start[0], search_path), *start[1:], *rest]
+
+
+def _interpreter(script: Path) -> list[str]:
+    """Read the `#!` line here, since Windows does not, and Linux fails on one ending in CRLF."""
+    with script.open("rb") as file:
+        first = file.readline(256).removeprefix(b"\xef\xbb\xbf")
+    words = os.fsdecode(first[2:]).split() if first.startswith(b"#!") else []
+    if not words:
+        return {".py": ["python3"], ".sh": ["sh"]}.get(script.suffix, [])
+    if words[0].endswith("/env") and words[1:] and re.fullmatch(r"\w[\w.]*", words[1]):
+        return words[1:]
+    return words if Path(words[0]).exists() else [PurePosixPath(words[0]).name, *words[1:]]
+
+
+def _find(program: str, search_path: str | None) -> str:
+    missing = sys.executable if program in ("python", "python3") else program
+    return shutil.which(program, path=search_path) or missing
+
+
+def pack(options: Options, commands: list[Words]) -> Shipment:
+    """What the flags list, and the files here that the commands name."""
+    parcel = _Parcel()
+    for flag in ("-file", "-files", "-archives"):
+        for given in options.flags.get(flag, ()):
+            for item in [given] if flag == "-file" else filter(None, given.split(",")):
+                path, name = _source(flag, item)
+                if flag == "-archives":
+                    parcel.add_archive(path, name)
+                else:
+                    parcel.add_path(path, name)
+    listed = bool(parcel.files)
+    stand_ins: dict[str, str] = {}
+    for words in commands:
+        for word in filter(os.path.isfile, words):
+            path = Path(word)
+            if _is_inside(path):
+                if path.as_posix() not in parcel.files:
+                    parcel.add_path(path, path.as_posix())
+            elif word not in stand_ins and (not path.is_absolute() or _is_script(path)):
+                stand_ins[word] = f".scripts/{len(stand_ins)}/{path.name}"
+                parcel.add_path(path, stand_ins[word])
+    # Bare scripts are all that madoop takes, and there they read and write the caller's files.
+    bare = not listed and all(len(words) == 1 and os.path.isfile(words[0]) for words in commands)  # noqa: PTH113
+    programs = tuple(words[0] for words in commands)
+    return Shipment(parcel.files, stand_ins, Path.cwd() if bare else None, programs)
+
+
+def _is_inside(path: Path) -> bool:
+    return not path.anchor and ".." not in path.parts
+
+
+def _is_script(path: Path) -> bool:
+    """Other absolute paths, such as /bin/cat, are taken to exist on every machine."""
+    return path.suffix in (".awk", ".pl", ".rb", ".js", ".R") or bool(_interpreter(path))
+
+
+def local_path(given: str) -> str:
+    if re.match(r"(?!file:)\w\w+://", given):
+        raise BadOption(f"{given} is not a local path. Copy it to this machine, and name the copy.")
+    return re.sub(r"^file:(//)?", "", given)
+
+
+def _source(flag: str, item: str) -> tuple[Path, str]:
+    given, _, name = local_path(item).partition("#")
+    path = Path(given).expanduser()
+    if not path.exists():
+        raise MissingFile(f"{flag} {given}: there is no such file. Check the path.")
+    return path, name or Path(os.path.normpath(path.absolute())).name
+
+
+class _Parcel:
+    def __init__(self) -> None:
+        self.files: dict[str, bytes] = {}
+        self._size_bytes = 0
+
+    def add_path(self, path: Path, name: str) -> None:
+        for file in filter(Path.is_file, sorted(path.rglob("*")) if path.is_dir() else [path]):
+            place = self._admit(Path(name, file.relative_to(path)), file.stat().st_size)
+            self._put(place, file.read_bytes())
+
+    def add_archive(self, path: Path, name: str) -> None:
+        try:
+            for place, data in self._members(path, name):
+                self._put(place, data)
+        except (tarfile.TarError, zipfile.BadZipFile, EOFError, KeyError):
+            raise BadOption(f"-archives {path} is not a whole zip or tar file.") from None
+
+    def _members(self, path: Path, name: str) -> Iterator[tuple[str, bytes]]:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as zipped:
+                for entry in zipped.infolist():
+                    if not entry.is_dir():
+                        place = self._admit(Path(name, entry.filename), entry.file_size)
+                        yield place, zipped.read(entry)
+            return
+        with tarfile.open(path) as tar:
+            for member in tar:
+                if file := tar.extractfile(member):  # a link gives its target's bytes
+                    place = self._admit(Path(name, member.name), file.seek(0, os.SEEK_END))
+                    file.seek(0)
+                    yield place, file.read()
+
+    def _admit(self, place: Path, size_bytes: int) -> str:
+        if not _is_inside(place):
+            raise BadOption(f"{place} would lie outside the task's folder. Give it a plain name.")
+        self._size_bytes += size_bytes
+        if self._size_bytes > MAX_SHIPPED_BYTES:
+            raise BadOption(
+                f"With {place}, the files for the workers pass {MAX_SHIPPED_BYTES >> 20} MiB. "
+                "Put large ones on every machine, and name them by an absolute path."
+            )
+        return place.as_posix()
+
+    def _put(self, place: str, data: bytes) -> None:
+        if self.files.setdefault(place, data) != data:
+            raise BadOption(f"Two files are shipped as {place}. Rename one, as in -files path#name.")
