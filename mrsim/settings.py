@@ -100,6 +100,9 @@ class Settings:
     stall_s: float | None = option(None, _S, "SECONDS", "Scheduling",
         "Fail a job that stands still for this long.")
 
+    spark_master: str | None = option(None, str, "URL", "Real machines",
+        "Spark's master, such as spark://HOST:7077. By default this machine's cores.")
+
     trace: Any = option(None, os.fspath, "FILE", "Record",
         "Write the trace here as the job runs.")
     events: bool = option(False, units.flag, "", "Record",
