@@ -8,7 +8,7 @@ from itertools import chain, pairwise, starmap
 from types import CodeType, FunctionType, GeneratorType
 from typing import Any
 
-from mrsim.jobs.errors import Slip, brief
+from mrsim.jobs.errors import Slip, brief, users_traceback
 from mrsim.jobs.job import Function, Pair, whole_task
 
 
@@ -25,7 +25,10 @@ def guarded(function: Function) -> Callable[..., Iterable[Any]]:
         return function
 
     def call(*arguments: Any) -> Iterable[Any]:
-        result = function(*arguments)
+        try:
+            result = function(*arguments)
+        except StopIteration as error:  # it would pass for the end of the input
+            raise Slip(users_traceback(error)) from None
         if type(result) is list:
             return result
         if result is None:

@@ -61,7 +61,7 @@ class Format:
         return InputFile(path, name, encoding, by_line=True)
 
     def batches(self, piece: Piece, stored: IO[bytes]) -> Iterator[Batch]:
-        return _numbered(text.read_lines(piece, stored, piece.encoding))
+        return _numbered(text.read_lines(piece, stored))
 
     def parse(self, piece: Piece, raw: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
         return zip(repeat(piece.name), raw)
@@ -80,12 +80,12 @@ def _numbered(lists: Iterable[list[Any]]) -> Iterator[Batch]:
 class ByteLines(Format):
     """Lines as bytes, in whatever encoding they are."""
 
+    def source(self, path: Path, name: str, encoding: str) -> InputFile:
+        return super().source(path, name, "utf-8")
+
     def batches(self, piece: Piece, stored: IO[bytes]) -> Iterator[Batch]:
-        for lines, positions in _numbered(text.read_lines(piece, stored, "latin-1")):
-            raw = "\n".join(lines).encode("latin-1").split(b"\n")
-            if piece.start == positions[0] == 0:
-                raw[0] = raw[0].removeprefix(b"\xef\xbb\xbf")
-            yield raw, positions
+        for lines, positions in _numbered(text.read_lines(piece, stored, "surrogateescape")):
+            yield "\n".join(lines).encode("utf-8", "surrogateescape").split(b"\n"), positions
 
 
 class JsonLines(Format):
@@ -123,7 +123,7 @@ class Files(Format):
 
     def batches(self, piece: Piece, stored: IO[bytes]) -> Iterator[Batch]:
         chunks, size = [], 0
-        for chunk in text.read_text(piece, stored, piece.encoding):
+        for chunk in text.read_text(piece, stored):
             chunks.append(chunk)
             size += len(chunk)
             if size > text.MAX_RECORD_BYTES:

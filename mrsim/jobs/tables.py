@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,10 +16,11 @@ from mrsim.errors import MrsimError
 from mrsim.jobs import text
 from mrsim.jobs.errors import Slip, TaskError, brief
 from mrsim.jobs.formats import Batch, Format, InputFile
+from mrsim.jobs.headers import csv_reader, filled_rows, find_delimiter, find_header
 from mrsim.jobs.numbers import parse_number
 from mrsim.jobs.text import Piece
 
-_DELIMITERS = ",;\t|"
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 _HEAD_LINES = 200  # the header is sought among these
 
 
@@ -60,13 +62,14 @@ class Csv(Format):
             delimiter, head[0] = delimiter or hint[1], "\n"  # Excel's own way to name it
         above = max(0, (self.header_line or 1) - 1)
         head[:above] = ["\n"] * above
-        delimiter = delimiter or _find_delimiter(head, path)
-        rows = _filled_rows(head, delimiter)
+        delimiter = delimiter or find_delimiter(head, path)
+        rows = filled_rows(head, delimiter)
         if not rows:
             if len(head) >= _HEAD_LINES or self.header_line:
                 raise MrsimError(f"{path}: no header in the first {_HEAD_LINES} lines.")
             return Layout(delimiter, len(head), [], [])
-        _, last_line, header = rows[0 if self.header_line else _find_header(rows)]
+        found = rows[0 if self.header_line else find_header(rows)]
+        last_line, header = found.last_line, found.cells
         names = [name or f"column {n}" for n, name in enumerate(header, 1)]
         for name, times in Counter(names).items():
             if times > 1:
@@ -82,7 +85,7 @@ class Csv(Format):
     def batches(self, piece: Piece, stored: IO[bytes]) -> Iterator[Batch]:
         layout: Layout = piece.layout
         skipped = layout.skip_lines if piece.start == 0 else 0
-        reader = _reader(islice(_lines(piece, stored), skipped, None), layout.delimiter)
+        reader = csv_reader(islice(_lines(piece, stored), skipped, None), layout.delimiter)
         rows: list[list[str]] = []
         positions: list[int] = []
         before, size = skipped, 0
@@ -109,6 +112,11 @@ class Csv(Format):
             if len(cells) != width:
                 cells = _fitted(cells, layout)
             row: dict[str, Any] = dict(zip(names, map(str.strip, cells), strict=True))
+            for name in self.columns:
+                if not row[name].isascii():  # so that an é typed in two ways is one key
+                    row[name] = unicodedata.normalize("NFC", row[name])
+                elif not row[name] and numbers and _TOTAL.fullmatch(cells[0].strip()):
+                    raise Slip("This row of totals would be counted as data. Remove it.")
             for name in numbers:
                 row[name] = parse_number(row[name], name, self.decimal, layout.delimiter)
             return row
@@ -151,7 +159,7 @@ class _CsvFile(InputFile):
             yield 0, offset
             start, first = offset, lines
             try:
-                for _ in _reader(rest if quoted else (), self.layout.delimiter):
+                for _ in csv_reader(rest if quoted else (), self.layout.delimiter):
                     if lines > first + 1:
                         yield start, offset
                     start, first = offset, lines
@@ -160,16 +168,9 @@ class _CsvFile(InputFile):
 
 
 def _lines(piece: Piece, stored: IO[bytes]) -> Iterator[str]:
-    for lines in text.read_lines(piece, stored, piece.encoding):
+    for lines in text.read_lines(piece, stored):
         for line in lines:
             yield line + "\n"
-
-
-def _reader(lines: Iterable[str], delimiter: str, strict: bool = True) -> Any:
-    if csv.field_size_limit() < text.MAX_RECORD_BYTES:
-        csv.field_size_limit(text.MAX_RECORD_BYTES)
-    # Strict, because otherwise a stray quote swallows the rows after it without a word.
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict)
 
 
 def _malformed(place: str, error: csv.Error) -> TaskError:
@@ -179,53 +180,6 @@ def _malformed(place: str, error: csv.Error) -> TaskError:
         f"{place}: the quotes in this row do not pair up ({error}). A quoted cell ends at its "
         'closing quote, and a quote inside it is written twice: "".'
     )
-
-
-def _filled_rows(head: list[str], delimiter: str) -> list[tuple[int, int, list[str]]]:
-    """For each row with content: its cells in all, its last line, and its cells up to the last
-    filled one."""
-    reader = _reader(head, delimiter, strict=False)
-    rows = []
-    for row in reader:
-        cells = [cell.strip() for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            rows.append((len(row), reader.line_num, cells))
-    return rows
-
-
-def _find_delimiter(head: list[str], path: Path) -> str:
-    """The separator that cuts the most rows into the same number of cells."""
-    scores = {}
-    for delimiter in _DELIMITERS:
-        widths = [width for width, _, _ in _filled_rows(head, delimiter)]
-        several = [width for width in widths if width > 1]
-        # A single column may hold a separator here and there.
-        if several and (widths[0] > 1 or (len(several) > 1 and 2 * len(several) >= len(widths))):
-            width, rows = Counter(several).most_common(1)[0]
-            scores[delimiter] = (len(several), rows, width)
-    best = [delimiter for delimiter in scores if scores[delimiter] == max(scores.values())]
-    if "\t" in best:
-        return "\t"  # a tab is never part of a name or a number
-    if len(best) > 1:
-        raise MrsimError(
-            f"{path} could be separated by {' or '.join(map(repr, best))}. "
-            "Say which, with input_format=mrsim.Csv(delimiter=...)."
-        )
-    return best[0] if best else ","
-
-
-def _find_header(rows: list[tuple[int, int, list[str]]]) -> int:
-    """The first row that is not a title or a note: those are much narrower than the table."""
-    width = sorted(len(cells) for _, _, cells in rows)[len(rows) * 3 // 4]
-    for index, (_, line, cells) in enumerate(rows[:-1]):
-        set_apart = rows[index + 1][1] > line + 1
-        is_comment = cells[0].startswith("#") and len(cells) != width
-        is_narrow = len(cells) < width and (set_apart or 2 * len(cells) <= width)
-        if not (is_comment or is_narrow):
-            return index
-    return len(rows) - 1
 
 
 def _simple(name: str) -> str:
@@ -255,10 +209,10 @@ def _repeats(header: list[str], row: list[str]) -> bool:
 def _fitted(cells: list[str], layout: Layout) -> list[str]:
     """Spreadsheets add and drop empty cells at a row's end; any other misfit is an error."""
     width = len(layout.names)
-    if not "".join(cells[width:]).strip() and (len(cells) > 1 or width == 2):
+    if not "".join(cells[width:]).strip() and len(cells) > 1:
         return cells[:width] + [""] * (width - len(cells))
     raise Slip(
-        f"This row has {len(cells)} cells, but the header on line {layout.skip_lines} has {width}. "
+        f"This row has {len(cells)} cell(s); the header on line {layout.skip_lines} has {width}. "
         f"Quote cells that hold {layout.delimiter!r} and remove notes among the rows, or name "
         "the layout with input_format=mrsim.Csv(delimiter=..., header_line=...)."
     )

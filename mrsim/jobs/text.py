@@ -139,9 +139,9 @@ def too_large(place: str) -> TaskError:
     )
 
 
-def read_text(piece: Piece, stored: IO[bytes], encoding: str) -> Iterator[str]:
+def read_text(piece: Piece, stored: IO[bytes], errors: str = "strict") -> Iterator[str]:
     """A piece's text in chunks, with line ends as they are and no byte order mark."""
-    decoder = codecs.getincrementaldecoder(encoding)()
+    decoder = codecs.getincrementaldecoder(piece.encoding)(errors)
     file = piece.unpack(stored)
     at_top, lines_in = piece.start == 0, 0
     while True:
@@ -174,12 +174,12 @@ def _undecodable(piece: Piece, error: UnicodeError, lines_in: int) -> TaskError:
     )
 
 
-def read_lines(piece: Piece, stored: IO[bytes], encoding: str) -> Iterator[list[str]]:
+def read_lines(piece: Piece, stored: IO[bytes], errors: str = "strict") -> Iterator[list[str]]:
     """A piece's lines, many at a time. LF, CRLF and CR all end a line."""
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     unended: list[str] = []
     unended_size = lines_in = 0
-    for text in read_text(piece, stored, encoding):
+    for text in read_text(piece, stored, errors):
         lines = newlines.decode(text).split("\n")
         unended.append(lines[0])
         unended_size += len(lines[0])

@@ -1,0 +1,74 @@
+"""Finding the separator and the header among the first lines of a CSV file."""
+
+import csv
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mrsim.errors import MrsimError
+from mrsim.jobs import text
+
+_DELIMITERS = ",;\t|"
+
+
+class Row(NamedTuple):
+    cells: list[str]  # up to the last that is filled
+    width: int  # with the empty ones after that
+    last_line: int
+    after_gap: bool  # whether an empty row comes before it
+
+
+def csv_reader(lines: Iterable[str], delimiter: str, strict: bool = True) -> Any:
+    if csv.field_size_limit() < text.MAX_RECORD_BYTES:
+        csv.field_size_limit(text.MAX_RECORD_BYTES)
+    # Strict, because otherwise a stray quote swallows the rows after it without a word.
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict)
+
+
+def filled_rows(head: list[str], delimiter: str) -> list[Row]:
+    reader = csv_reader(head, delimiter, strict=False)
+    rows, after_gap = [], False
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            rows.append(Row(cells, len(row), reader.line_num, after_gap))
+        after_gap = not cells
+    return rows
+
+
+def find_header(rows: list[Row]) -> int:
+    """The first row that is not a title or a note: those are narrow, or stand apart."""
+    widths = sorted(len(row.cells) for row in rows if not row.cells[0].startswith("#")) or [0]
+    width = widths[len(widths) * 3 // 4]
+    double_spaced = all(row.after_gap for row in rows[1:])
+    for index, row in enumerate(rows[:-1]):
+        apart, cells = rows[index + 1].after_gap and not double_spaced, len(row.cells)
+        is_comment = row.cells[0].startswith("#") and (apart or cells != width)
+        is_title = cells < width and (apart or 2 * cells <= width)
+        if not (is_comment or is_title):
+            return index
+    return len(rows) - 1
+
+
+def find_delimiter(head: list[str], path: Path) -> str:
+    """The separator that gives the earliest header, and rows that fit it best."""
+    scores = {}
+    for delimiter in _DELIMITERS:
+        if not (rows := filled_rows(head, delimiter)):
+            return delimiter
+        index = find_header(rows)
+        header, *below = rows[index:]
+        widths = [row.width for row in below] or [1 if index else header.width]
+        # A file of one column may hold a separator here and there.
+        if header.width > 1 and widths[0] > 1 and 2 * widths.count(1) <= len(widths):
+            fit = widths.count(header.width) / len(widths)
+            scores[delimiter] = (fit > 0.5, -header.last_line, fit, delimiter == "\t", header.width)
+    best = [delimiter for delimiter in scores if scores[delimiter] == max(scores.values())]
+    if len(best) > 1:
+        raise MrsimError(
+            f"{path} could be separated by {' or '.join(map(repr, best))}. "
+            "Say which, with input_format=mrsim.Csv(delimiter=...)."
+        )
+    return best[0] if best else next((d for d in _DELIMITERS if d in head[0]), ",")

@@ -1,0 +1,130 @@
+"""`mrsim check`, and the job files that it and `mrsim run` load."""
+
+import json
+import subprocess
+import sys
+
+import cloudpickle
+import pytest
+
+import mrsim
+from mrsim.jobs.loading import builtin_names, load_job
+
+WORDS = "def mapper(file, line):\n    for word in line.split():\n        yield word, 1\n"
+NUMBERS = "def mapper(file, line):\n    yield 'k', int(line)\n"
+TOTAL = "def reducer(key, values):\n    yield key, sum(values)\n"
+MEAN = "def reducer(key, values):\n    yield key, sum(values) / len(values)\ncombiner = reducer\n"
+
+
+def job_file(folder, code, text="2\n4\n9\n"):
+    (folder / "job.py").write_text(code, "utf-8")
+    (folder / "in.txt").write_text(text)
+    return folder / "job.py", folder / "in.txt"
+
+
+def test_a_mean_as_the_combiner_shows_6_against_5(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "mrsim",
+        "check",
+        *job_file(tmp_path, NUMBERS + MEAN),
+        "--json",
+    ]
+    done = subprocess.run(command, capture_output=True, check=False)
+    [finding] = json.loads(done.stdout)["findings"]
+    assert (done.returncode, finding["kind"]) == (1, "combiner")
+    assert "[2, 4] and [9]: 6.0 with the combiner, against 5.0 without" in finding["example"]
+
+
+FAULTY = {
+    "a count as the combiner": (
+        NUMBERS + "def reducer(k, vs):\n    yield k, len(vs)\ncombiner = reducer",
+        "combiner",
+    ),
+    "a combiner of another type": (
+        NUMBERS + "def combiner(k, vs):\n    yield k, [sum(vs)]\n"
+        "def reducer(k, vs):\n    yield k, sum(v[0] for v in vs)",
+        "combiner",
+    ),
+    "the first value": (NUMBERS + "def reducer(k, vs):\n    yield k, vs[0]", "order"),
+    "line numbers in a global": (
+        "seen = []\ndef mapper(f, line):\n    seen.append(1)\n    yield line, len(seen)",
+        "state",
+    ),
+    "a running total in the reducer": (
+        WORDS + "seen = []\ndef reducer(k, vs):\n    seen.extend(vs)\n    yield k, len(seen)",
+        "state",
+    ),
+    "a header skipped in each task": (
+        "import mrsim\nmapper = mrsim.whole_task(lambda records: list(records)[1:])\n"
+        "def reducer(k, vs):\n    yield k, len(vs)",
+        "state",
+    ),
+    "random keys": (
+        "import random\ndef mapper(f, line):\n    yield random.random(), line",
+        "nondeterminism",
+    ),
+    "the order of a set": (
+        WORDS + "def reducer(k, vs):\n    yield k, list(set('abcdefgh'))",
+        "nondeterminism",
+    ),
+    "hash() in the partitioner": (
+        WORDS + TOTAL + "def partitioner(k, reduces):\n    return hash(k) % reduces",
+        "nondeterminism",
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", FAULTY)
+def test_each_kind_of_fault_is_found(tmp_path, fault):
+    code, kind = FAULTY[fault]
+    assert [f.kind for f in mrsim.check(*job_file(tmp_path, code)).findings] == [kind]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("code", "kinds"), [("", ["skew"]), ("combiner = reducer", [])])
+def test_a_skewed_key_matters_only_without_a_combiner(tmp_path, code, kinds):
+    files = job_file(tmp_path, WORDS + TOTAL + code, "the the the cat\n" * 40)
+    assert [finding.kind for finding in mrsim.check(*files).findings] == kinds
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", builtin_names())
+def test_built_in_jobs_are_clean(tmp_path, name):
+    mrsim.write_sample(name, tmp_path)
+    params = {"pattern": "ka"} if name == "grep" else None
+    assert mrsim.check(name, tmp_path, params=params).findings == []
+
+
+def test_a_failure_is_reported_as_in_a_run(tmp_path):
+    with pytest.raises(
+        mrsim.MrsimError, match=r"(?s)^Traceback.*in.txt, line 2, on the record 'x'"
+    ):
+        mrsim.check(*job_file(tmp_path, NUMBERS, "1\nx\n"))
+
+
+def test_a_job_file_travels_with_the_modules_beside_it(tmp_path):
+    (tmp_path / "shouting.py").write_text("def shout(text):\n    return text.upper()\n")
+    code = "\ufeffimport shouting\ndef mapper(file, line):\n    yield shouting.shout(line), 1\n"
+    pickled = cloudpickle.dumps(load_job(job_file(tmp_path, code)[0]))
+    use = "import pickle, sys; print(*pickle.load(sys.stdin.buffer).mapper('', 'a'))"
+    assert (
+        subprocess.check_output([sys.executable, "-c", use], input=pickled).strip() == b"('A', 1)"
+    )
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        (TOTAL, "defines no `mapper"),
+        (WORDS + TOTAL.replace("reducer", "reduce"), "defines `reduce` but no `reducer`"),
+        ("def mapper(:", "SyntaxError"),
+        ("job = 5", "must be a mrsim.Job"),
+        (WORDS + "input_format = 'tsv'", "no input_format 'tsv'"),
+    ],
+)
+def test_a_faulty_job_file_is_refused(tmp_path, code, message):
+    with pytest.raises(mrsim.MrsimError, match=message):
+        load_job(job_file(tmp_path, code)[0])

@@ -1,0 +1,294 @@
+"""Any file, cut anywhere, gives each record once."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import re
+import tempfile
+from itertools import chain
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import mrsim
+from mrsim.jobs import text
+from mrsim.jobs.context import TaskContext
+from mrsim.jobs.feed import Feed
+from mrsim.jobs.plan import make_plan, pack_split
+from mrsim.jobs.tasks import read_split
+
+seeded = settings(max_examples=120, derandomize=True, deadline=None)
+BOM = b"\xef\xbb\xbf"
+
+
+def echo(key, value):
+    yield key, value
+
+
+def read(inputs, form="lines", packed=False, **options):
+    """The values of all records, split by split."""
+    job = mrsim.Job(echo, input_format=form)
+    values = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for split in make_plan(job, inputs, **options).splits:
+            if packed:
+                split = pack_split(split, Path(scratch, "block"))
+                split = split.at(Path(scratch, "block").replace(Path(scratch, "copy")))
+            batches = read_split(job, split, Feed(TaskContext(0, "a", Path(scratch))))
+            values.append([value for _, value in chain.from_iterable(batches)])
+    return values
+
+
+def read_bytes(files, form="lines", suffix="", **options):
+    with tempfile.TemporaryDirectory() as folder:
+        for n, data in enumerate(files if isinstance(files, list) else [files]):
+            Path(folder, f"{n}{suffix}").write_bytes(data)
+        return read(folder, form, **options)
+
+
+def flat(splits):
+    return list(chain.from_iterable(splits))
+
+
+def run_on(path, mapper=echo, form="lines", **options):
+    return mrsim.run(mrsim.Job(mapper, input_format=form), path, backend="local", **options)
+
+
+pieces = st.sampled_from([b"\n", b"\r", b"\r\n", b"\x85", b"\x0b", BOM]) | st.binary(max_size=3)
+any_bytes = st.lists(pieces, max_size=14).map(b"".join)
+
+
+@seeded
+@given(
+    st.lists(any_bytes, min_size=1, max_size=3),
+    st.integers(1, 50),
+    st.integers(1, 9),
+    st.booleans(),
+)
+def test_any_bytes_cut_at_any_size_give_each_line_once(files, maps, chunk_bytes, packed):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "CHUNK_BYTES", chunk_bytes)
+        splits = read_bytes(files, encoding="latin-1", maps=maps, packed=packed)
+        raw = read_bytes(files, "bytes", maps=maps, packed=packed)
+    lines = [line for data in files for line in data.splitlines()]
+    assert flat(splits) == [line.decode("latin-1") for line in lines]
+    assert len(splits) == max(1, min(maps, len(lines)))  # M is exact where it can be
+    assert flat(raw) == [line for data in files for line in data.removeprefix(BOM).splitlines()]
+
+
+@seeded
+@given(
+    st.text("aé😀\r\n\u2028\x0c"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    st.integers(1, 30),
+)
+def test_text_survives_any_cut(content, encoding, maps):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "CHUNK_BYTES", 3)
+        splits = read_bytes(content.encode(encoding), encoding=encoding, maps=maps)
+    assert flat(splits) == [line.decode() for line in content.encode().splitlines()]
+
+
+@pytest.mark.parametrize("length", range(4090, 4099))
+def test_a_crlf_at_the_edge_of_a_read_is_one_line_end(length):
+    assert flat(read_bytes(b"x" * length + b"\r\ny\r\n", maps=4000)) == ["x" * length, "y"]
+
+
+cells = st.text('ab,;"\n é', max_size=5).map(lambda cell: f"<{cell}>")
+
+
+@seeded
+@given(
+    st.lists(st.tuples(cells, cells, cells), max_size=6),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.integers(1, 40),
+    st.booleans(),
+)
+def test_any_table_cut_at_any_size_gives_each_row_once(rows, delimiter, line_end, maps, packed):
+    saved = io.StringIO()
+    csv.writer(saved, delimiter=delimiter, lineterminator="\n").writerows([("x", "y", "z"), *rows])
+    data = BOM + saved.getvalue().replace("\n", line_end).encode()
+    got = flat(read_bytes(data, "csv", maps=maps, packed=packed))
+    assert got == [dict(zip("xyz", row, strict=True)) for row in rows]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "name,pay\nAnn,1\nBo,2\n",
+        "\ufeffname,pay\r\nAnn,1\r\nBo,2",
+        "name;pay\nAnn;1\nBo;2\n",
+        "sep=;\nname;pay\nAnn;1\nBo;2\n",
+        'name, pay\nAnn, "1"\n Bo ,2 \n',
+        '\ufeff"name"\t"pay"\n"Ann"\t1\n"Bo"\t2\n',
+        "Staff list\nname,pay\nAnn,1\nBo,2\n",
+        "Staff list,,\n,,\nname,pay,\nAnn,1,\n,,\nBo,2,\n,,\n",
+        "# made today, by me, here\n\nname,pay\nAnn,1\n\nBo,2\n",
+        "name,pay\nAnn,1\n\ufeffname,pay\nBo,2\n",
+    ],
+)
+@pytest.mark.parametrize("maps", [1, 9])
+def test_a_table_as_people_save_it(saved, maps):
+    rows = flat(read_bytes(saved.encode(), "csv", maps=maps))
+    assert rows == [{"name": "Ann", "pay": "1"}, {"name": "Bo", "pay": "2"}]
+
+
+@pytest.mark.parametrize(
+    ("saved", "rows"),
+    [
+        ("name\nAnn\nBo;Cy\nDi\n", [{"name": "Ann"}, {"name": "Bo;Cy"}, {"name": "Di"}]),
+        ("a;b\n1,5;2,5\n3,5;4\n", [{"a": "1,5", "b": "2,5"}, {"a": "3,5", "b": "4"}]),
+        (",a\n0,x\n", [{"column 1": "0", "a": "x"}]),
+        ("a\tb\tc\n1\t\t3\n", [{"a": "1", "b": "", "c": "3"}]),
+        ('a,b\n5" nail,x\n', [{"a": '5" nail', "b": "x"}]),
+        ("a,b\n", []),
+    ],
+)
+def test_tables_that_only_look_odd(saved, rows):
+    assert flat(read_bytes(saved.encode(), "csv", maps=3)) == rows
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        ("a,b\n1,2\n3,4\n5,6\n7,8\n1,2,3\n", "line 6.*\n.*3 cell"),
+        ('a,b\n1,2\n"3,4\n5,6\n', "line 3: the quotes"),
+        ("a,a\n1,2\n", "2 columns are called 'a'"),
+        ("a,b,c\n1,2,3\n4,5,6\nTotal: 2 rows\n", "line 4.*\n.*1 cell"),
+    ],
+)
+@pytest.mark.parametrize("maps", [1, 3])
+def test_a_broken_table_is_refused_with_its_line(tmp_path, saved, message, maps):
+    (tmp_path / "t.csv").write_text(saved)
+    with pytest.raises(mrsim.MrsimError, match=message):
+        run_on(tmp_path, form="csv", maps=maps)
+
+
+@pytest.mark.parametrize(
+    ("cell", "number"),
+    [
+        ("12", 12),
+        ("-1.5e3", -1500.0),
+        ("1,234.50", 1234.5),
+        ("1.234,5", 1234.5),
+        ("0,125", 0.125),
+        ("$1,234,567", 1234567),
+        ("1\xa0234,50 €", 1234.5),
+        ("(12)", -12),
+        ("N/A", None),
+        ("1.234", 1.234),
+    ],
+)
+def test_numbers_as_spreadsheets_write_them(cell, number):
+    form = mrsim.Csv(numbers=["net_pay"])
+    assert flat(read_bytes(f'id,Net Pay\n1,"{cell}"\n'.encode(), form))[0]["net_pay"] == number
+
+
+@pytest.mark.parametrize("saved", ['a,n\nx,"1,234"\n', "a;n\nx;1.234\n"])
+def test_a_number_in_doubt_is_not_guessed(tmp_path, saved):
+    (tmp_path / "t.csv").write_text(saved)
+    with pytest.raises(mrsim.MrsimError, match=r"could be .*1234"):
+        run_on(tmp_path, form=mrsim.Csv(numbers=["n"]))
+    told = mrsim.Csv(numbers=["n"], decimal="," if ";" in saved else ".")
+    assert flat(read(tmp_path, told)) == [{"a": "x", "n": 1234}]
+
+
+def test_named_columns_are_normalised_and_a_row_of_totals_is_refused(tmp_path):
+    form = mrsim.Csv(columns=["team"], numbers=["pay"])
+    saved = "id,team,pay\n1,Cafe\u0301,5\n"
+    assert flat(read_bytes(saved.encode(), form)) == [{"id": "1", "team": "Caf\xe9", "pay": 5}]
+    (tmp_path / "t.csv").write_text(saved + "Total,,5\n", "utf-8")
+    with pytest.raises(mrsim.MrsimError, match=r"line 3.*\n.*totals"):
+        run_on(tmp_path, form=form)
+
+
+def test_json_lines(tmp_path):
+    assert flat(read_bytes(BOM + b'{"a": 1}\r\n\r\n  [2]', "jsonl", maps=3)) == [{"a": 1}, [2]]
+    (tmp_path / "j").write_text('1\n\n{"a":\n2\n')
+    with pytest.raises(mrsim.MrsimError, match=r"line 3.*\n.*not JSON"):
+        run_on(tmp_path, form="jsonl")
+    skipping = run_on(tmp_path, form="jsonl", skip_bad_records=True)
+    assert list(skipping.pairs()) == [("j", 1), ("j", 2)]
+
+
+@pytest.mark.parametrize(("suffix", "module"), [(".gz", gzip), (".BZ2", bz2), (".xz", lzma)])
+def test_compressed_files(suffix, module):
+    data = module.compress(b"a,b\n1,") + module.compress(b"2\n")  # two streams, as `cat` makes
+    assert read_bytes(data, suffix=suffix, maps=5, packed=True) == [["a,b", "1,2"]]
+    assert read_bytes(data, "csv", suffix) == [[{"a": "1", "b": "2"}]]
+    with pytest.raises(mrsim.MrsimError, match="damaged"):
+        read_bytes(data[:-6], suffix=suffix)
+
+
+def test_whole_files_and_a_reader_of_the_users():
+    assert read_bytes([BOM + b"a\r\nb", b"", b"c"], "files", maps=9) == [["a\nb"], ["c"]]
+
+    def pairs_of_bytes(name, file):
+        while chunk := file.read(2):
+            yield name, chunk
+
+    assert flat(read_bytes(gzip.compress(b"abc"), pairs_of_bytes, ".gz")) == [b"ab", b"c"]
+    with pytest.raises(mrsim.MrsimError, match=r"ZeroDivisionError.*\nIn the reader, on"):
+        read_bytes(b"a", lambda name, file: 1 / 0)
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_wrong_encoding_is_named_with_its_place(tmp_path, packed):
+    (tmp_path / "menu.txt").write_bytes(b"tea\r\n" * 40_000 + b"caf\xe9\r\n")
+    with pytest.raises(mrsim.MrsimError, match=r"menu.txt, line 40001: .*--encoding"):
+        read(tmp_path, maps=2, packed=packed)
+    assert flat(read(tmp_path, encoding="latin-1"))[-1] == "café"
+
+
+@pytest.mark.parametrize("form", ["lines", "files", "csv"])
+def test_a_record_past_the_limit_is_refused(monkeypatch, form):
+    monkeypatch.setattr(text, "MAX_RECORD_BYTES", 100_000)
+    with pytest.raises(mrsim.MrsimError, match=r"0(, line 2)?: a record is larger than"):
+        read_bytes(b"a\n" + b"x" * 300_000, form)
+
+
+def test_which_files_a_folder_stands_for(tmp_path):
+    for name in ("a/x", "b/x", "_SUCCESS", ".DS_Store", ".git/y", "out/_SUCCESS", "out/part-00000"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("line\n")
+    assert [name for name, _ in run_on(tmp_path).pairs()] == ["a/x", "b/x"]
+    assert [name for name, _ in run_on(f"{tmp_path}/a/*").pairs()] == ["x"]
+
+
+@pytest.mark.parametrize("given", ["missing.txt", "*.nothing", "", [], [("k", 1)], 5])
+def test_no_input_is_an_error(given):
+    with pytest.raises(mrsim.MrsimError, match=r"[Ii]nput|records"):
+        run_on(given)
+
+
+def test_an_empty_file_is_no_error(tmp_path):
+    (tmp_path / "empty").touch()
+    for form in ("lines", "files", "csv", "jsonl", "pairs"):
+        assert list(run_on(tmp_path, form=form).pairs()) == []
+
+
+@pytest.mark.parametrize("maps", [1, 3, 7, 3000, 9000])
+def test_records_and_earlier_results_are_cut_exactly(maps):
+    values = [{"n": n, "pad": "x" * 200} for n in range(3000)]
+    earlier = run_on(mrsim.records(values), reduces=0, maps=2)
+    for inputs in (mrsim.records(values), earlier) if maps < 3000 else (mrsim.records(values),):
+        splits = read(inputs, maps=maps, packed=maps < 9)
+        assert (len(splits), flat(splits)) == (min(maps, 3000), values)
+
+
+def test_an_error_names_the_file_line_and_record_with_only_the_users_frames(tmp_path):
+    def to_int(key, value):
+        yield key, int(value)
+
+    (tmp_path / "n.txt").write_text("1\n" * 500 + "x\n" + "2\n" * 9)
+    with pytest.raises(mrsim.JobFailed) as caught:
+        run_on(tmp_path, to_int, maps=3)
+    message = str(caught.value)
+    assert message.startswith("Traceback")
+    assert re.findall(r'File "(.*?)"', message) == [__file__]
+    assert "n.txt, line 501, on the record 'x'" in message
