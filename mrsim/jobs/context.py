@@ -6,6 +6,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self, TextIO
@@ -43,6 +44,7 @@ class Task:
         self.counters: dict[str, int] = {}
         self.has_files = False
         self.split: Split | None = None  # a map's input
+        self.cleanup = ExitStack()  # closed when the attempt ends, however it ends
         self._log: TextIO | None = None
 
     def path(self, name: str) -> Path:
@@ -78,6 +80,12 @@ class Task:
         return self
 
     def __exit__(self, *_: object) -> None:
+        try:
+            self.cleanup.close()
+        finally:
+            self._leave()
+
+    def _leave(self) -> None:
         with _lock:
             del _running[threading.get_ident()]
             if self._outer:

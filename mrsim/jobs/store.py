@@ -33,10 +33,10 @@ class Output:
     """A finished job's output."""
 
     def __init__(
-        self, folder: Path, parts: int, copies: list[Path] | None, scratch: _Scratch | None
+        self, folder: Path, parts: list[str], copies: list[Path] | None, scratch: _Scratch | None
     ) -> None:
         self.folder = folder
-        self.parts = [folder / _part_name(index) for index in range(parts)]
+        self.parts = [folder / name for name in parts]
         self._copies = copies
         self._scratch = scratch
 
@@ -62,10 +62,6 @@ class Output:
             with part.open("rb") as file:
                 whole.update(hashlib.file_digest(file, "sha256").digest())
         return whole.hexdigest()[:16]
-
-
-def _part_name(index: int) -> str:
-    return f"part-{index:05d}"
 
 
 def check_output(output: Path, overwrite: bool, inputs: list[Path]) -> None:
@@ -129,6 +125,8 @@ class OutputStore:
         keep_pairs = self._plan.program.keep_pairs
         scratch = self._scratch or _Scratch()
         folder = self._output or scratch.path / "output"
+        suffix = getattr(self._plan.program.job.output_format, "suffix", "")  # such as ".gz"
+        parts = [f"part-{index:05d}{suffix}" for index in range(len(writers))]
         copies = [scratch.path / f"pairs-{index}" for index in range(len(writers))]
         try:
             folder.resolve().parent.mkdir(parents=True, exist_ok=True)
@@ -138,7 +136,7 @@ class OutputStore:
                 staged.mkdir()
                 for index, attempt in enumerate(writers):
                     committed = self._folder("committed", attempt)
-                    _link_or_copy(committed / PART, staged / _part_name(index))
+                    _link_or_copy(committed / PART, staged / parts[index])
                     if keep_pairs:
                         _link_or_copy(committed / PAIRS, copies[index])
                 for attempt in {*maps, *reduces} & set(os.listdir(self.work / "committed")):  # noqa: PTH208
@@ -150,15 +148,13 @@ class OutputStore:
                 _swap(staged, folder.resolve(), Path(near, "old"))
         except OSError as error:
             raise MrsimError(f"Cannot write the output {folder}: {error}.") from None
-        self._scratch = None
         for name in ("pending", "committed"):
             shutil.rmtree(self.work / name, ignore_errors=True)
         if self.work != scratch.path:
             shutil.rmtree(self.work, ignore_errors=True)
-        needed = keep_pairs or not self._output
-        if not needed:
+        if self._output and not keep_pairs:
             scratch.remove()
-        return Output(folder, len(writers), copies if keep_pairs else None, scratch)
+        return Output(folder, parts, copies if keep_pairs else None, scratch)
 
     def discard(self) -> None:
         """Drop all unpublished files. Does nothing after `publish`."""
