@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from mrsim.cluster.model import Machine as Machine
     from mrsim.errors import JobFailed as JobFailed
     from mrsim.errors import MrsimError as MrsimError
+    from mrsim.grading.grader import grade as grade
+    from mrsim.grading.lab import start_lab as start_lab
     from mrsim.jobs.chain import Chain as Chain
     from mrsim.jobs.check import check as check
     from mrsim.jobs.context import count as count
@@ -45,10 +47,12 @@ _HOMES = {
     "count": "mrsim.jobs.context",
     "current_task": "mrsim.jobs.context",
     "faults": "mrsim.cluster",
+    "grade": "mrsim.grading.grader",
     "records": "mrsim.jobs.inputs",
     "run": "mrsim.runtime.api",
     "side_file": "mrsim.jobs.context",
     "simulate": "mrsim.runtime.simulation",
+    "start_lab": "mrsim.grading.lab",
     "whole_task": "mrsim.jobs.job",
     "write_sample": "mrsim.jobs.samples",
 }

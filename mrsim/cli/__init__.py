@@ -13,6 +13,8 @@ COMMANDS = (
     "check",
     "sample",
     "replay",
+    "lab",
+    "grade",
     "streaming",
 )
 

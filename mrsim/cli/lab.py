@@ -1,0 +1,114 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mrsim.cli.options import Processes, Scheduler
+from mrsim.errors import MrsimError
+
+command = typer.Typer(no_args_is_help=True, help="Hand out labs, and run a course with them.")
+
+LabName = Annotated[str, typer.Argument(metavar="LAB", help="A lab's name, or its folder.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder with the lab's files.")]
+Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output file.")]
+Secret = Annotated[
+    str | None,
+    typer.Option(
+        "--seed",
+        metavar="SECRET",
+        envvar="MRSIM_SECRET_SEED",
+        help="Any text. It draws scenarios that students have not seen.",
+    ),
+]
+
+
+@command.command("list")
+def list_labs() -> None:
+    """Show the labs, in the order in which to do them."""
+    from mrsim.grading.lab import NAMES, find_lab
+
+    for lab in map(find_lab, NAMES):
+        print(f"{lab.name:<13}{lab.hours:>5} h  {lab.summary}")
+
+
+@command.command()
+def start(lab: LabName, folder: Folder) -> None:
+    """Copy a lab's handout, starter code, tests and notebook into a folder."""
+    from mrsim.grading.lab import start_lab
+
+    print(*start_lab(lab, folder), sep="\n")
+    print(f"\nRead {folder / 'README.md'}. To see how far you are: mrsim grade {lab} {folder}")
+
+
+@command.command()
+def debug(
+    lab: LabName,
+    folder: Folder,
+    test: Annotated[str, typer.Argument(help="The test that fails.")],
+    case: Annotated[int | None, typer.Option(help="A hidden scenario's number.")] = None,
+) -> None:
+    """Replay a test's smallest failure under pdb, stopped where it goes wrong."""
+    from mrsim.grading.debug import debug
+
+    debug(lab, folder, test, case)
+
+
+@command.command("class")
+def grade_class(
+    lab: LabName,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Holds a folder for each student.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The CSV file.")],
+    seed: Secret = None,
+    feedback: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write each student's report here.")
+    ] = None,
+    junit: Junit = None,
+    overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
+    processes: Processes = None,
+) -> None:
+    """Grade a folder of submissions into one CSV file."""
+    from mrsim.grading import classroom
+    from mrsim.grading.report import write_junit
+    from mrsim.parallel import open_executor
+
+    _check_target(output, overwrite)
+    uploads, others = classroom.find_uploads(folder)
+    if others:
+        print(f"Not graded, since they are not folders: {', '.join(others)}", file=sys.stderr)
+    reports = {}
+    with open_executor(scheduler=scheduler, processes=processes) as pool:
+        for name, report in classroom.grade_uploads(lab, uploads, seed, pool):
+            reports[name] = report
+            print(f"[{len(reports)}/{len(uploads)}] {name!r}: {report.score:g}", file=sys.stderr)
+    reports = dict(sorted(reports.items()))
+    classroom.write_csv(reports, output)
+    if junit:
+        write_junit(reports, junit)
+    if feedback:
+        classroom.write_feedback(reports, feedback)
+    print(f"{classroom.overview(reports)}\nWrote {output}")
+
+
+@command.command()
+def gradescope(
+    lab: LabName,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The zip file.")],
+    seed: Secret = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a Gradescope autograder, which holds this very version of mrsim."""
+    from mrsim.grading.gradescope import write_autograder
+
+    _check_target(output, overwrite)
+    write_autograder(lab, output, seed)
+    print(f"Wrote {output}." + (" It holds the secret seed: keep it to yourself." if seed else ""))
+
+
+def _check_target(path: Path, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise MrsimError(f"{path} already exists. Choose another, or pass --overwrite.")
+    if path.is_dir() or not path.parent.is_dir():
+        raise MrsimError(f"Cannot write {path}. Name a file in a folder that exists.")

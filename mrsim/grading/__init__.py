@@ -1,0 +1,6 @@
+"""Labs and their grader.
+
+A lab's suite (`lab.py`) gives trials (`trial.py`) to a bench (`bench.py`). The bench has each one
+run beside the student's code in another process (`process.py`, `child.py`), judges the trace and
+the output that come back (`judges.py`), and turns a failure into a lesson (`lesson.py`).
+"""

@@ -1,0 +1,133 @@
+"""What a test works with: seeded chance, the student's process, and judges of what comes back."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from random import Random
+from typing import Any, NoReturn, TypeVar
+
+import cloudpickle
+
+from mrsim.cluster.faults import Fault
+from mrsim.grading.process import StudentProcess
+from mrsim.grading.trial import Run, Trial
+from mrsim.trace import Summary, Trace, check, summarise
+from mrsim.trace.records import Header, Record
+from mrsim.trace.rules import RULES
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What was wrong. Tasks that `text` names are the ones whose events are shown."""
+
+    text: str
+    t: float | None = None  # when it went wrong, if at one moment
+    rule: str = ""  # in plain words, if it is not the test's own property
+
+
+Judge = Callable[[Run], Iterable[Finding]]
+
+
+@dataclass
+class Failure(Exception):
+    """Ends a test. With a trial, it can be shown and replayed."""
+
+    finding: Finding
+    trial: Trial | None = None
+    run: Run | None = None
+    faults_drawn: int = 0  # before shrinking
+
+
+class Bench:
+    def __init__(self, process: StudentProcess, case: int) -> None:
+        self._process = process
+        self.folder = process.folder
+        self.rng = Random(case)  # all of a test's chance comes from here
+
+    def run(self, trial: Trial, *judges: Judge, may_fail: bool = False) -> Run:
+        """Run a trial. Fails the test unless the job ends well, by the rules and by each judge."""
+
+        def verdict(trial: Trial) -> tuple[Run, int, Finding | None]:
+            run = self._process.run(trial)
+            return (run, *_first_finding(run, judges, may_fail))
+
+        run, judge, finding = verdict(trial)
+        if finding is None:
+            return run
+        drawn = len(trial.faults)
+        if run.lines and not run.cut_short:
+            kind = (judge, finding.rule)
+
+            def still_fails(faults: tuple[Fault, ...]) -> bool:
+                _, judge, found = verdict(replace(trial, faults=faults))
+                return found is not None and (judge, found.rule) == kind
+
+            trial = replace(trial, faults=shrink(trial.faults, still_fails))
+            if trial.role == "coordinator":
+                trial = replace(trial, settings=trial.settings | {"events": True})
+            again, _, found = verdict(trial)
+            run, finding = (again, found) if found else (run, finding)
+        raise Failure(finding, trial, run, drawn)
+
+    def baseline(self, trial: Trial, player: Any) -> Summary:
+        """The same trial with `player` in the student's place, run by the grader itself."""
+        key = cloudpickle.dumps((trial, player))
+        if key not in _BASELINES:  # a class shares them
+            lines: list[Header | Record] = []
+            trial.perform(player, lines.append)
+            _BASELINES[key] = summarise(Run(lines).trace)
+        return _BASELINES[key]
+
+    def fail(self, text: str, trial: Trial | None = None, run: Run | None = None) -> NoReturn:
+        """Fail the test for a reason that no single run shows, with a run as the example."""
+        raise Failure(Finding(text), trial, run, len(trial.faults) if trial else 0)
+
+
+_BASELINES: dict[bytes, Summary] = {}
+
+
+def shrink(faults: tuple[T, ...], fails: Callable[[tuple[T, ...]], bool]) -> tuple[T, ...]:
+    """None, one or two of the faults if so few will do, and else a set that needs each of them."""
+    for size in range(min(3, len(faults))):
+        if (few := next(filter(fails, combinations(faults, size)), None)) is not None:
+            return few
+    while len(faults) > 3 and (
+        fewer := next(filter(fails, combinations(faults, len(faults) - 1)), None)
+    ):
+        faults = fewer
+    return faults
+
+
+def _first_finding(run: Run, judges: Sequence[Judge], may_fail: bool) -> tuple[int, Finding | None]:
+    """A broken rule comes first: it is nearer the cause than a hang or a wrong answer is."""
+    for trace in run.traces:
+        if finding := _broken_rule(trace):
+            return -1, finding
+    if run.error and not (may_fail and run.lines and _gave_up(run.trace)):
+        return -1, Finding(run.error, rule="Your code runs to its end, within the limits.")
+    for number, judge in enumerate(judges):
+        for finding in judge(run):
+            return number, finding
+    return 0, None
+
+
+def _gave_up(trace: Trace) -> bool:
+    return trace.end is not None and trace.end.outcome == "failed"
+
+
+def _broken_rule(trace: Trace) -> Finding | None:
+    for violation in check(trace):
+        text, rule = violation.detail, RULES[violation.rule]
+        if violation.rule == "ends" and trace.end:
+            if trace.end.outcome == "broken":
+                rule = "Your code answers every event with commands, and raises no error."
+            elif trace.end.outcome == "failed":
+                limit = trace.header.spec.max_attempts
+                text = (
+                    f"The master said Fail, but no task's own code had failed {limit} times. "
+                    f"Its reason was: {text}"
+                )
+        return Finding(text, violation.t, rule)
+    return None

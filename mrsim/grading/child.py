@@ -1,0 +1,169 @@
+"""The student's process: trials in, traces and outputs out. It judges nothing."""
+
+import _thread
+import io
+import os
+import pickle
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import msgspec
+
+from mrsim.errors import MrsimError
+from mrsim.files import user_traceback
+from mrsim.grading.process import MEMORY_LIMIT_BYTES
+from mrsim.grading.submission import Refused, Submission
+from mrsim.grading.trial import Request, Run
+from mrsim.runtime.backend import find_backend
+from mrsim.trace.records import Header, Record
+
+LOOK_S = 0.05
+CALL_SHARE = 1 / 8  # of a trial's CPU time, for any one call of the student's code
+ASLEEP_LOOKS = 30
+MAX_LINES = 60_000  # of a trial's trace; the labs' own solutions stay under a tenth of it
+PRINTED_CHARS = 1500
+
+
+class Runaway(BaseException):
+    pass
+
+
+class Tail(io.TextIOBase):
+    """Standard output that keeps only its end."""
+
+    text = ""
+
+    def write(self, text: str) -> int:
+        self.text = (self.text + text[-PRINTED_CHARS:])[-PRINTED_CHARS:]
+        return len(text)
+
+
+class Watch(threading.Thread):
+    """Stops a trial that takes too long, and says where. It counts CPU time, which load leaves be."""
+
+    def __init__(self, submission: Submission, limit_s: float, give_up: Callable[[], None]) -> None:
+        super().__init__(daemon=True)
+        self._submission, self._limit_s, self._give_up = submission, limit_s, give_up
+        self.over = threading.Event()
+        self.reason = ""
+
+    def run(self) -> None:
+        start_s = call_s = seen_s = time.process_time()
+        call: FrameType | None = None
+        idle_looks = 0
+        while not self.over.wait(LOOK_S):
+            now_s = time.process_time()
+            top = sys._current_frames()[threading.main_thread().ident or 0]
+            frames = list(self._submission.frames(top))
+            if not frames or frames[-1] is not call or _importing(top, frames[0]):
+                call, call_s, idle_looks = frames[-1] if frames else None, now_s, 0
+            idle_looks = idle_looks + 1 if now_s - seen_s < LOOK_S / 25 else 0
+            seen_s = now_s
+            if now_s - call_s > CALL_SHARE * self._limit_s:
+                what = "One call of your code did not return. Look for an endless loop."
+            elif idle_looks > ASLEEP_LOOKS:
+                what = "Your code sleeps or waits. It must return at once: time is simulated."
+            elif now_s - start_s > self._limit_s:
+                what = f"The run took more than {self._limit_s:g} s of CPU time."
+            else:
+                continue
+            stack = traceback.StackSummary.extract((f, f.f_lineno or 0) for f in frames[4::-1])
+            self.reason = "\n".join([what, "".join(stack.format())]).rstrip()
+            _thread.interrupt_main()
+            if not self.over.wait(10 * LOOK_S):
+                self._give_up()
+            return
+
+
+def _importing(top: FrameType, caller: FrameType) -> bool:
+    """Whether the student's code is waiting for a library to load, which can take a second."""
+    frame: FrameType | None = top
+    while frame and frame is not caller:
+        if "importlib" in frame.f_code.co_filename:
+            return True
+        frame = frame.f_back
+    return False
+
+
+def answer(submission: Submission, request: Request, send: Callable[[Run], None]) -> None:
+    run, trial, tail = Run(), request.trial, Tail()
+    sys.stdout = sys.stderr = tail
+
+    def listen(line: Header | Record) -> None:
+        run.lines.append(line)
+        if len(run.lines) > MAX_LINES:
+            raise Runaway("The job went round in circles, and was stopped.")
+
+    def reply() -> None:
+        if watch.reason:
+            run.error, run.cut_short = watch.reason, True
+        run.printed = tail.text
+        send(run)
+
+    def give_up() -> None:
+        run.last = True
+        reply()
+        os._exit(1)
+
+    watch = Watch(submission, trial.cpu_limit_s, give_up)
+    watch.start()
+    try:
+        try:
+            if request.load_only:
+                submission.load(trial)
+            else:
+                run.value = trial.perform(submission.player(trial), listen)
+        finally:
+            watch.over.set()
+            watch.join()
+    except MrsimError as error:
+        run.error = str(error)
+    except (Refused, Runaway) as error:
+        run.error, run.cut_short = str(error), True
+    except BaseException as error:
+        run.error = user_traceback(error)
+    reply()
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else repr(value)  # NumPy's numbers
+
+
+def serve(folder: Path) -> None:
+    # The pipes move out of the way of the student's `print` and `input`.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    find_backend("sim")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):
+        os.dup2(nowhere, descriptor)
+    if sys.platform == "linux":  # elsewhere the grader's own watch on memory has to do
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT_BYTES, MEMORY_LIMIT_BYTES))
+    sys.dont_write_bytecode = True
+    submission = Submission(folder)
+    submission.refuse_built_ins()
+    encode = msgspec.json.Encoder(enc_hook=_plain).encode
+
+    def send(run: Run) -> None:
+        try:
+            line = encode(run)
+        except (TypeError, ValueError, RecursionError) as error:
+            line = encode(Run(error=f"The output has no plain form: {error}."))
+        replies.write(line + b"\n")
+        replies.flush()
+
+    send(Run())  # ready
+    while requests.peek(1):
+        answer(submission, pickle.load(requests), send)
+    os._exit(0)  # whatever threads the student's code has left
+
+
+if __name__ == "__main__":
+    serve(Path(sys.argv[1]))

@@ -1,0 +1,70 @@
+"""`mrsim.grade`."""
+
+import hashlib
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from mrsim.errors import MrsimError
+from mrsim.grading.bench import Bench, Failure
+from mrsim.grading.lab import Lab, Test, find_lab
+from mrsim.grading.lesson import NOT_WRITTEN, explain
+from mrsim.grading.process import StudentProcess
+from mrsim.grading.report import Report, TestResult, printable
+
+
+def grade(
+    lab: str | Path,
+    folder: str | Path = ".",
+    *,
+    tests: Iterable[str] = (),
+    seed: str | int | None = None,
+    shown_as: str | None = None,
+) -> Report:
+    """Grade the submission in `folder`: all of it, or some tests or stages.
+
+    A secret `seed` draws other scenarios than the ones that students practise on. `shown_as` is
+    what replay commands call the folder, for a student who will read them elsewhere.
+    """
+    found = find_lab(lab)
+    chosen = found.select([tests] if isinstance(tests, str) else tests)
+    with closing(open_submission(folder)) as process:
+        place = str(folder) if shown_as is None else shown_as
+        return Report(found.name, [run_test(found, t, process, seed, place) for t in chosen])
+
+
+def open_submission(folder: str | Path) -> StudentProcess:
+    path = Path(folder).expanduser()
+    if not path.is_dir():
+        raise MrsimError(f"{folder} is not a folder. Give the one that holds the lab's files.")
+    return StudentProcess(path.resolve())
+
+
+def case_of(test: Test, seed: str | int | None) -> int:
+    """What draws a test's scenarios. It can be shown: it tells nothing of a long seed."""
+    text = f"{'' if seed is None else seed}/{test.name}"
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4])
+
+
+def run_test(
+    lab: Lab, test: Test, process: StudentProcess, seed: str | int | None, place: str
+) -> TestResult:
+    case = case_of(test, seed)
+    result = TestResult(test.name, test.stage, test.claim, test.points, True, "")
+    try:
+        result.output = test.body(Bench(process, case)) or ""
+    except Failure as failure:
+        words = ["mrsim", "lab", "debug", lab.address, place, test.name]
+        words += [] if seed is None else ["--case", str(case)]
+        quoted = subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+        result.passed = False
+        text = explain(test, failure, quoted)
+        # The same words on every machine, and none of the instructor's paths.
+        result.output = printable(text.replace(str(process.folder), place))
+        ran = failure.run and failure.run.lines and not text.startswith(NOT_WRITTEN)
+        if failure.run and ran and failure.run.trace.attempts():
+            result.trace = failure.run.trace
+    return result

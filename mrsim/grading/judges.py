@@ -1,0 +1,124 @@
+"""Judges that several labs use. Each holds for any faults, so that a failure can be shrunk."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
+from typing import Any
+
+import msgspec
+
+from mrsim.core.names import MAP
+from mrsim.grading.bench import Finding, Judge
+from mrsim.grading.trial import Run
+from mrsim.jobs.errors import brief
+from mrsim.trace import AttemptRow, Trace
+from mrsim.trace.records import Committed, FaultBegan, NewEpoch, Revoked
+
+RIGHT_OUTPUT = "The job's output is the right one."
+PROMPT_BEATS = 3  # what the handouts mean by "promptly"
+
+
+def gives(answer: Sequence[tuple[Any, Any]], ordered: bool = False) -> Judge:
+    """The output is these pairs. Tuples and lists are alike, and floats count to seven places."""
+    wanted = [_canonical(pair) for pair in msgspec.to_builtins(answer)]
+
+    def judge(run: Run) -> Iterator[Finding]:
+        found = [_canonical(pair) for pair in run.value or ()]
+        missing, extra = Counter(wanted) - Counter(found), Counter(found) - Counter(wanted)
+        if missing:
+            key, value = next(iter(missing))
+            others = [other for same, other in extra if same == key]
+            if others:
+                text = f"The value of {brief(key)} is {brief(others[0])}, and should be {brief(value)}."
+            else:
+                has = f" It has, for one, {brief(next(iter(extra)))}." if extra else ""
+                text = f"The output lacks the pair {brief((key, value))}.{has}"
+            wrong = f"{missing.total()} of {len(wanted)} pairs are wrong or missing."
+            yield Finding(f"{text} {wrong}", rule=RIGHT_OUTPUT)
+        elif extra:
+            text = f"The output has {extra.total()} pairs too many, such as {brief(next(iter(extra)))}."
+            yield Finding(text, rule=RIGHT_OUTPUT)
+        elif ordered and found != wanted:
+            at = next(i for i, pair in enumerate(found) if pair != wanted[i])
+            yield Finding(
+                f"The pairs are right, but not their order. With the parts read in turn, pair "
+                f"{at + 1} is {brief(found[at])}, and should be {brief(wanted[at])}."
+            )
+
+    return judge
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return tuple(map(_canonical, value))
+    if isinstance(value, float):
+        return round(value, 7)
+    return repr(value) if isinstance(value, dict) else value
+
+
+def reruns(trace: Trace) -> Iterator[tuple[AttemptRow, AttemptRow]]:
+    """Each attempt that is not its task's first, after the attempt before it."""
+    latest: dict[str, AttemptRow] = {}
+    for row in trace.attempts().values():
+        if row.task in latest:
+            yield latest[row.task], row
+        latest[row.task] = row
+
+
+def never_reruns(needless: Callable[[AttemptRow, Trace], str | None]) -> Judge:
+    """No attempt is followed by another if `needless` gives a reason why it should not be."""
+
+    def judge(run: Run) -> Iterator[Finding]:
+        trace = run.trace
+        for earlier, later in reruns(trace):
+            if reason := needless(earlier, trace):
+                yield Finding(
+                    f"{later.attempt} was started, but {earlier.attempt} on {earlier.worker} "
+                    f"{reason}.",
+                    later.assigned_s,
+                    "Work is done again only if it was lost.",
+                )
+
+    return judge
+
+
+def struck(trace: Trace, kind: Any) -> Iterator[tuple[float, Any]]:
+    """When each fault of a kind began, and the fault."""
+    began = trace.of(FaultBegan)
+    return ((record.t, record.fault) for record in began if isinstance(record.fault, kind))
+
+
+def prompt_s(trace: Trace) -> float:
+    return PROMPT_BEATS * trace.header.spec.timing.heartbeat_s
+
+
+def revokes_within(wait_s: float, kind: type, what: str) -> Judge:
+    """A master can know of a lost output `wait_s` after a fault of this kind, and acts promptly."""
+
+    def judge(run: Run) -> Iterator[Finding]:
+        trace = run.trace
+        for began_s, fault in struck(trace, kind):
+            due_s = began_s + wait_s + prompt_s(trace)
+            standing = standing_commits(trace, due_s)
+            for row in trace.attempts().values() if due_s < trace.duration_s else ():
+                lost = row.worker == fault.machine and (row.committed_s or due_s) <= began_s
+                if lost and row.kind == MAP and row.attempt in standing:
+                    yield Finding(
+                        f"{row.attempt}'s output was lost when {row.worker} {what} at "
+                        f"{began_s:.0f} s, and its commit still stands.",
+                        due_s,
+                    )
+
+    return judge
+
+
+def standing_commits(trace: Trace, at_s: float) -> set[str]:
+    standing: set[str] = set()
+    for record in takewhile(lambda record: record.t <= at_s, trace.records):
+        if isinstance(record, Committed):
+            standing.add(record.attempt)
+        elif isinstance(record, Revoked):
+            standing.discard(record.attempt)
+        elif isinstance(record, NewEpoch):
+            standing.clear()
+    return standing

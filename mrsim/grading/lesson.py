@@ -1,0 +1,220 @@
+"""A failure as a lesson: the rule, the fewest faults, the events that matter, and a picture."""
+
+import re
+from collections.abc import Iterator
+from textwrap import indent
+from typing import Any
+
+import msgspec
+
+from mrsim.cluster.faults import MasterCrash, Messages, describe, duration_s
+from mrsim.core import messages as m
+from mrsim.core.names import Attempt
+from mrsim.grading.bench import Failure, Finding
+from mrsim.grading.lab import Test
+from mrsim.trace import Trace
+from mrsim.trace import records as r
+
+NOT_WRITTEN = "Not written yet."
+STORY_LINES = 12
+MAX_FAULTS_SHOWN = 8
+MAX_TEXT_CHARS = 2500
+WIDTH = 72
+MAX_LANES = 20
+
+_TASK = re.compile(r"\b(?:map|reduce)-\d+")
+
+
+def explain(test: Test, failure: Failure, replay: str) -> str:
+    finding, run = failure.finding, failure.run
+    if todo := re.search(r"NotImplementedError: (.+)", finding.text):
+        return f"{NOT_WRITTEN} {todo[1]}"
+    text = finding.text
+    if len(text) > MAX_TEXT_CHARS:
+        text = f"{text[: MAX_TEXT_CHARS // 2]}\n...\n{text[-MAX_TEXT_CHARS // 2 :]}"
+    if failure.trial and (run is None or (run.error and not run.lines)):
+        return text  # nothing ran
+    when = "" if finding.t is None else f"At {finding.t:.2f} s: "
+    parts = [f"Broken rule: {finding.rule or test.claim}\n{when}{text}"]
+    if run and run.lines:
+        trace = run.trace
+        parts.append(_faults(trace, failure.faults_drawn))
+        if lines := [line for _, line in story(trace, finding)]:
+            parts.append(_section("The events that matter:", "\n".join(lines)))
+        if picture := timeline(trace):
+            parts.append(_section(f"Timeline ({_LEGEND}):", picture))
+    if run and run.printed.strip():
+        parts.append(_section("The last that your code printed:", run.printed.strip("\n")))
+    if test.hint:
+        parts.append(f"Hint: {test.hint}")
+    if failure.trial:
+        parts.append(_section("Replay it under the debugger:", replay))
+    return "\n\n".join(parts)
+
+
+def _section(title: str, body: str) -> str:
+    return f"{title}\n{indent(body, '  ')}"
+
+
+def _faults(trace: Trace, drawn: int) -> str:
+    spec = trace.header.spec
+    job = f"The job: M = {spec.maps}, R = {spec.reduces}, {len(trace.machines())} machine(s)."
+    began = [f"{b.t:7.2f} s  {describe(b.fault)}" for b in trace.of(r.FaultBegan)]
+    if not began:
+        return f"{job} It goes wrong with no fault at all."
+    shrunk = f", shrunk from {drawn} to {len(began)}" if drawn > len(began) else ""
+    return _section(f"{job} Its faults{shrunk}:", "\n".join(began[:MAX_FAULTS_SHOWN]))
+
+
+# The story
+
+
+def story(trace: Trace, finding: Finding) -> list[tuple[int | None, str]]:
+    """What the master heard and said of the tasks in a finding, each with its event's number."""
+    tasks = set(list(dict.fromkeys(_TASK.findall(finding.text)))[:2])
+    until_s = trace.duration_s if finding.t is None else finding.t
+    raw = any(trace.of(r.Exchange))
+    lines: list[tuple[int | None, str]] = []
+    said: set[str] = set()
+    events = 0
+    for record in trace.records:
+        if record.t > until_s:
+            break
+        number = None
+        if isinstance(record, r.Exchange):
+            text, number, events = _exchange(record, tasks), events, events + 1
+        else:
+            text = _happening(record, tasks, raw)
+        if text and text not in said:  # workers repeat themselves
+            said.add(text)
+            lines.append((number, f"{record.t:7.2f} s  {text}"))
+    if len(lines) > STORY_LINES:
+        lines[4 : 5 - STORY_LINES] = [(None, "      ...")]
+    return lines if tasks else lines[-6:]
+
+
+def stop_event(trace: Trace, finding: Finding) -> int:
+    """How many events to pass over before the one at which to stop in the debugger."""
+    if trace.end is None or trace.end.outcome == "broken":
+        return len(list(trace.of(r.Exchange)))  # the event that was never answered
+    return max((number or 0 for number, _ in story(trace, finding)), default=0)
+
+
+def _about(text: str, tasks: set[str]) -> bool:
+    named = _TASK.findall(text)
+    return not tasks.isdisjoint(named) if tasks else bool(named)
+
+
+def _happening(record: r.Record, tasks: set[str], raw: bool) -> str:
+    match record:
+        case r.FaultBegan():
+            return f"FAULT: {describe(record.fault)}"
+        case r.NewEpoch():
+            return f"a new master starts, in epoch {record.epoch}"
+        case r.Ended() if record.outcome == "lost" and _about(record.attempt, tasks):
+            return f"{record.attempt} is lost with its machine"
+        case r.Assigned() if not raw and tasks and _about(record.attempt, tasks):
+            return f"{record.attempt} starts on {record.worker}"
+        case r.Ended() if not raw and tasks and _about(record.attempt, tasks):
+            return f"{record.attempt} ends: {record.outcome}"
+    return ""
+
+
+def _exchange(exchange: r.Exchange, tasks: set[str]) -> str:
+    event = _event(exchange.event)
+    commands = [
+        text
+        for text in map(_command, exchange.commands)
+        if _about(text, tasks) or text in ("Finish", "Fail")
+    ]
+    if not commands and not _about(event, tasks) and not isinstance(exchange.event, m.Restarted):
+        return ""
+    more = " ..." if len(commands) > 4 or len(commands) < len(exchange.commands) else ""
+    return f"{event} -> {', '.join(commands[:4]) or ('' if more else 'no command')}{more}"
+
+
+def _event(event: m.Event) -> str:
+    match event:
+        case m.Heartbeat():
+            return f"Heartbeat from {event.worker}, incarnation {event.incarnation}"
+        case m.Done():
+            return f"Done {event.attempt} from {event.worker}"
+        case m.Failed():
+            return f"Failed {event.attempt} from {event.worker}, by_user={event.by_user}"
+        case m.FetchFailed():
+            return f"FetchFailed {event.attempt}, for {' '.join(map(str, event.outputs[:3]))}"
+        case m.Restarted():
+            return f"Restarted, with {len(event.checkpoints)} checkpoint(s)"
+    return "Tick"
+
+
+def _command(command: dict[str, Any]) -> str:
+    words = [command["type"]]
+    if "attempt" in command:
+        words.append(str(_attempt(command["attempt"])))
+    if "worker" in command:
+        words.append(f"on {command['worker']}")
+    if outputs := command.get("outputs"):
+        words.append(f"with {outputs if isinstance(outputs, int) else len(outputs)} output(s)")
+    return " ".join(words)
+
+
+def _attempt(plain: Any) -> Any:
+    try:
+        return msgspec.convert(plain, Attempt)
+    except msgspec.ValidationError:
+        return plain
+
+
+# The picture
+
+_LEGEND = "m map, r reduce, - waiting, x work that did not count, ! fault"
+
+
+def timeline(trace: Trace) -> str:
+    """One lane for each slot that was used, in characters, for wherever no image can go."""
+    rows = trace.attempts().values()
+    if not rows or len(trace.machines()) > MAX_LANES // 2:
+        return ""
+    hung = trace.end is not None and trace.end.outcome == "stalled"
+    last_s = max(row.committed_s or row.assigned_s for row in rows)
+    end_s = min(trace.duration_s, 1.5 * last_s + 20) if hung else trace.duration_s
+    per_s = WIDTH / max(end_s, 1e-3)
+
+    def cells(start_s: float, stop_s: float) -> range:
+        first = min(int(start_s * per_s), WIDTH - 1)
+        return range(first, max(first + 1, min(int(stop_s * per_s), WIDTH)))
+
+    lanes: dict[str, list[dict[int, str]]] = {name: [] for name in ("master", *trace.machines())}
+    for row in rows:
+        mark = row.kind[0] if row.counts else "x"
+        drawn: dict[int, str] = {}
+        for activity, start_s, stop_s in row.ended.spans if row.ended else ():
+            drawn |= dict.fromkeys(cells(start_s, stop_s), "-" if activity == "wait" else mark)
+        if drawn:
+            first = min(drawn)
+            drawn[first] = drawn[first].upper()
+            own = lanes[row.worker]
+            if (free := next((lane for lane in own if max(lane) <= first), None)) is None:
+                own.append(free := {})
+            free |= drawn
+    for began in trace.of(r.FaultBegan):
+        struck = cells(began.t, began.t + (duration_s(began.fault) or end_s))
+        for name in _victims(began, trace):
+            lanes[name].append(dict.fromkeys(struck, "!"))
+    lines = [
+        f"{'' if number else name:<7}|{''.join(lane.get(i, ' ') for i in range(WIDTH))}|"
+        for name, own in lanes.items()
+        for number, lane in enumerate(own or ([] if name == "master" else [{}]))
+    ]
+    return "\n".join([*lines[:MAX_LANES], f"{'':<7}0{f'{end_s:.0f} s':>{WIDTH + 1}}"])
+
+
+def _victims(began: r.FaultBegan, trace: Trace) -> Iterator[str]:
+    fault = began.fault
+    if isinstance(fault, MasterCrash) or (isinstance(fault, Messages) and fault.machine is None):
+        yield "master"
+    for name, machine in trace.machines().items():
+        named = (getattr(fault, "machine", None), *getattr(fault, "machines", ()))
+        if name in named or machine.rack == getattr(fault, "rack", None):
+            yield name

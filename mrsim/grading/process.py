@@ -1,0 +1,121 @@
+"""The grader's end of the student's process. Only JSON comes back from it, never code or a score."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from tempfile import TemporaryDirectory
+from typing import IO
+
+import cloudpickle
+import msgspec
+import psutil
+
+from mrsim.errors import MrsimError
+from mrsim.grading.trial import Request, Run, Trial
+
+MEMORY_LIMIT_BYTES = 512 << 20
+MAX_REPLY_BYTES = 32 << 20
+GRACE_S = 2.0  # of CPU time past a trial's limit, in which the process can say where it stood
+PATIENCE = 30  # seconds on the wall clock for each second of CPU time
+SEED_VARIABLE = "MRSIM_SECRET_SEED"
+
+_decode = msgspec.json.Decoder(Run).decode
+
+
+def environment() -> dict[str, str]:
+    """With one hash seed, even code that loops over a set does the same every time."""
+    inherited = {name: value for name, value in os.environ.items() if name != SEED_VARIABLE}
+    return inherited | {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"}
+
+
+class StudentProcess:
+    """Starts at the first trial, and again after any trial that it does not survive."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._child: psutil.Popen | None = None
+        self._loads: dict[str, Run] = {}
+
+    def run(self, trial: Trial) -> Run:
+        if not (self.folder / trial.file).is_file():
+            return Run(error=f"The submission has no {trial.file}. Put it in {self.folder}.")
+        # A file that cannot be loaded is tried once, however long that takes to find out.
+        if trial.file not in self._loads:
+            self._loads[trial.file] = self._ask(Request(trial, load_only=True))
+        loaded = self._loads[trial.file]
+        return loaded if loaded.error else self._ask(Request(trial))
+
+    def close(self) -> None:
+        if self._child is None:
+            return
+        child, self._child = self._child, None
+        with suppress(psutil.Error):
+            for process in (*child.children(recursive=True), child):
+                process.kill()
+        child.wait()
+        with suppress(OSError):
+            child.stdin.close()
+        self._scratch.cleanup()
+
+    def _start(self) -> psutil.Popen:
+        self._scratch = TemporaryDirectory(prefix="mrsim-grade-", ignore_cleanup_errors=True)
+        child = self._child = psutil.Popen(
+            [sys.executable, "-m", "mrsim.grading.child", str(self.folder)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=self._scratch.name,
+            env=environment() | {"TMPDIR": self._scratch.name},
+        )
+        self._replies: SimpleQueue[bytes] = SimpleQueue()
+        threading.Thread(target=_read, args=(child.stdout, self._replies), daemon=True).start()
+        if not self._replies.get():
+            self.close()
+            raise MrsimError("The grader's second process did not start. Install mrsim again.")
+        return child
+
+    def _ask(self, request: Request) -> Run:
+        child = self._child or self._start()
+        try:
+            start_s = _cpu_s(child)
+            child.stdin.write(cloudpickle.dumps(request))
+            child.stdin.flush()
+            run = self._wait(child, start_s, request.trial.cpu_limit_s + GRACE_S)
+        except (OSError, psutil.Error, msgspec.DecodeError):
+            run = None
+        if isinstance(run, Run):
+            if run.last:
+                self.close()
+            return run
+        self.close()
+        ended = "Your code ended its process. Return from the function, and do not exit."
+        return Run(error=run or ended, cut_short=True)
+
+    def _wait(self, child: psutil.Popen, start_s: float, limit_s: float) -> Run | str:
+        """The reply, or the limit that was passed first."""
+        deadline_s = time.monotonic() + PATIENCE * limit_s
+        while True:
+            with suppress(Empty):
+                return _decode(self._replies.get(timeout=0.05))
+            family = [child, *child.children(recursive=True)]
+            if sum(process.memory_info().rss for process in family) > MEMORY_LIMIT_BYTES:
+                return f"Your code used more than {MEMORY_LIMIT_BYTES >> 20} MB of memory."
+            if _cpu_s(child) - start_s > limit_s or time.monotonic() > deadline_s:
+                return "Your code ran out of time. Look for an endless loop."
+
+
+def _cpu_s(child: psutil.Process) -> float:
+    # On Windows a virtual environment's python.exe only launches the real one.
+    family = [child, *child.children()] if sys.platform == "win32" else [child]
+    return sum(sum(process.cpu_times()[:2]) for process in family)
+
+
+def _read(pipe: IO[bytes], replies: "SimpleQueue[bytes]") -> None:
+    with pipe:
+        while (line := pipe.readline(MAX_REPLY_BYTES)).endswith(b"\n"):
+            replies.put(line)
+    replies.put(b"")

@@ -1,0 +1,126 @@
+"""A grade, and the forms that it is handed on in."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from textwrap import indent
+from typing import Any
+from xml.etree import ElementTree
+
+from mrsim.trace import Trace
+
+VERSION = 1
+
+# What a terminal would obey, or XML cannot hold.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub("?", text)
+
+
+@dataclass
+class TestResult:
+    __test__ = False  # pytest would take it for one of its own
+
+    name: str
+    stage: str
+    claim: str
+    max_score: float
+    passed: bool
+    output: str
+    trace: Trace | None = field(default=None, repr=False)  # of the failure, after shrinking
+
+    @property
+    def score(self) -> float:
+        return self.max_score if self.passed else 0
+
+
+@dataclass(repr=False)
+class Report:
+    lab: str
+    tests: list[TestResult]
+
+    @property
+    def score(self) -> float:
+        return sum(test.score for test in self.tests)
+
+    @property
+    def max_score(self) -> float:
+        return sum(test.max_score for test in self.tests)
+
+    @property
+    def failures(self) -> list[TestResult]:
+        return [test for test in self.tests if not test.passed]
+
+    def __repr__(self) -> str:
+        return f"<Report of {self.lab}: {self.score:g} of {self.max_score:g}>"
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def text(self, explain: int | None = 1) -> str:
+        """Every test in a line, then the first `explain` different failures in full."""
+        width = max(len(test.name) for test in self.tests)
+        lines, stage = [], None
+        for test in self.tests:
+            if test.stage != stage:
+                lines.append(stage := test.stage)
+            mark, points = "ok" if test.passed else "FAIL", f"{test.score:g}/{test.max_score:g}"
+            lines.append(f"  {mark:<5}{test.name:<{width}} {points:>6}  {test.claim}")
+            if test.passed and test.output:
+                lines.append(indent(test.output, " " * 9))
+        different = {test.output: test for test in reversed(self.failures)}
+        shown = [test for test in self.failures if different[test.output] is test]
+        for test in shown[:explain]:
+            lines += ["", f"--- {test.name} ".ljust(80, "-"), test.output]
+        lines += ["", f"Score: {self.score:g} of {self.max_score:g}"]
+        if len(shown[:explain]) < len(shown):
+            lines.append("Mend that first, or see another failure with --test NAME.")
+        return "\n".join(lines)
+
+    def plain(self) -> dict[str, Any]:
+        fields = ("name", "stage", "claim", "score", "max_score", "output")
+        return {
+            "version": VERSION,
+            "lab": self.lab,
+            "score": self.score,
+            "max_score": self.max_score,
+            "tests": [{name: getattr(test, name) for name in fields} for test in self.tests],
+        }
+
+    def save_feedback(self, folder: Path) -> list[Path]:
+        """Write each failure's trace, and draw the first one's timeline."""
+        saved = []
+        for test in self.tests:
+            trace, picture = folder / f"{test.name}.jsonl", folder / f"{test.name}.png"
+            trace.unlink(missing_ok=True)  # an earlier grading's
+            picture.unlink(missing_ok=True)
+            if test.trace:
+                folder.mkdir(parents=True, exist_ok=True)
+                test.trace.save(trace)
+                if not saved:
+                    from mrsim.views.timeline import plot_timeline
+
+                    plot_timeline(test.trace, test.name).save(picture)
+                    saved.append(picture)
+                saved.append(trace)
+        return saved
+
+
+def write_junit(reports: dict[str, Report], path: Path) -> None:
+    """One test suite for each submission."""
+    root = ElementTree.Element("testsuites")
+    for name, report in reports.items():
+        counts = {"tests": str(len(report.tests)), "failures": str(len(report.failures))}
+        suite = ElementTree.SubElement(root, "testsuite", counts, name=printable(name), errors="0")
+        for test in report.tests:
+            group = f"{report.lab}.{test.stage}"
+            case = ElementTree.SubElement(suite, "testcase", name=test.name, classname=group)
+            points = ElementTree.SubElement(case, "properties")
+            for key, value in (("score", test.score), ("max_score", test.max_score)):
+                ElementTree.SubElement(points, "property", name=key, value=f"{value:g}")
+            if not test.passed:
+                ElementTree.SubElement(case, "failure", message=test.claim).text = test.output
+    ElementTree.indent(root)
+    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)

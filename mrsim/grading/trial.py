@@ -1,0 +1,84 @@
+"""What the grader asks of the student's process, and what it gets back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from msgspec import Struct
+
+import mrsim
+from mrsim.cluster.faults import Fault
+from mrsim.trace import Trace
+from mrsim.trace.records import Header, Record
+
+Role = Literal["job", "coordinator", "placement", "backups", "function"]
+
+# The function that mrsim calls first, in the file that plays each role.
+ENTRIES: dict[Role, str] = {
+    "job": "mapper",
+    "coordinator": "handle",
+    "placement": "place",
+    "backups": "choose",
+    "function": "choose",
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run on the simulator, in which one of the student's files plays one role.
+
+    `job` is a `mrsim.Job` that is run on `input`, or a workload that is simulated without any.
+    `settings` are the other keywords of `mrsim.run` or `mrsim.simulate`. In the role "job" the
+    student's file is the job. In the role "function" its `choose` is called with `input`.
+    """
+
+    file: str
+    role: Role
+    job: Any = None
+    input: Any = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    faults: tuple[Fault, ...] = ()
+    params: dict[str, str] | None = None  # of the student's job
+    cpu_limit_s: float = 4.0
+
+    def perform(self, player: Any, listener: Callable[[Header | Record], None]) -> Any:
+        """Run with `player` in the role. Returns the output's pairs, or the function's value."""
+        if self.role == "function":
+            return player(self.input)
+        given = {"job": self.job, **self.settings, self.role: player}
+        job, given["faults"], given["listeners"] = given.pop("job"), self.faults, [listener]
+        if self.input is None:
+            mrsim.simulate(job, **given)
+            return None
+        return list(mrsim.run(job, mrsim.records(self.input), **given).pairs())
+
+
+class Run(Struct):
+    """What came of a trial. It crosses between processes as JSON, so tuples become lists."""
+
+    lines: list[Header | Record] = []  # the traces of its jobs, end to end
+    value: Any = None
+    error: str = ""
+    cut_short: bool = False  # by a limit or a refusal, rather than by the job's own end
+    printed: str = ""  # the end of it
+    last: bool = False  # the process is stuck, and will answer no more
+
+    @property
+    def traces(self) -> list[Trace]:
+        traces: list[Trace] = []
+        for line in self.lines:
+            if isinstance(line, Header):
+                traces.append(Trace(line, []))
+            elif traces:
+                traces[-1].records.append(line)
+        return traces
+
+    @property
+    def trace(self) -> Trace:
+        """That of the last job."""
+        return self.traces[-1]
+
+
+class Request(Struct):
+    trial: Trial
+    load_only: bool = False  # see whether the file can be loaded, and run nothing
