@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from mrsim.errors import MrsimError
-from mrsim.jobs.inputs import input_files
+from mrsim.jobs.formats import ByteLines
+from mrsim.jobs.inputs import open_inputs
 from mrsim.jobs.store import check_output
 from mrsim.jobs.text import compression
 from mrsim.runtime import api
@@ -111,9 +112,11 @@ def _inputs(options: Options) -> list[Path]:
             for match in [pattern] if Path(pattern).exists() else glob.glob(pattern):  # noqa: PTH207
                 _refuse_subfolders(Path(match))
     try:
-        paths = input_files(patterns)
+        _, paths = open_inputs(patterns, ByteLines(), "latin-1")
     except MrsimError as error:
-        raise LaunchError(str(error).partition("; for data in memory")[0].rstrip(".") + ".") from None
+        raise LaunchError(
+            str(error).partition("; for data in memory")[0].rstrip(".") + "."
+        ) from None
     return [path.absolute() for path in paths]
 
 

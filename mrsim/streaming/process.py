@@ -92,8 +92,8 @@ class Process:
 
     @staticmethod
     def _spawn(arguments: list[str] | str, **options: Any) -> "subprocess.Popen[bytes]":
-        silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        return subprocess.Popen(arguments, bufsize=0, stdin=subprocess.PIPE, **silent | options)
+        options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
+        return subprocess.Popen(arguments, bufsize=0, stdin=subprocess.PIPE, **options)
 
     def _end(self, guard: "subprocess.Popen[bytes]") -> None:
         assert guard.stdin and self._script.stdin

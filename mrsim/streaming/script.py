@@ -61,7 +61,9 @@ class Setting:
             for name, value in properties.items()
             for spelling in (name, _OLD_NAMES.get(name, name))
         }
-        return os.environ | exported | {"TMPDIR": str(task.path("tmp"))} | self.variables
+        inherited = os.environ | {"TMPDIR": str(task.path("tmp"))}
+        inherited.pop("PYTHONUNBUFFERED", None)  # common in containers: two system calls a record
+        return inherited | exported | self.variables
 
 
 @dataclass(frozen=True)

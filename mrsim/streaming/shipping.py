@@ -55,14 +55,13 @@ class Shipment:
     def arguments(self, words: Words, folder: Path, search_path: str | None) -> list[str]:
         """The command as this machine can start it. Its program is sought in `folder` first."""
         program, *rest = (
-            self.stand_ins[word] if word in self.stand_ins and not (folder / word).exists() else word
+            self.stand_ins[word]
+            if word in self.stand_ins and not (folder / word).exists()
+            else word
             for word in words
         )
         script = folder / program
-        if os.path.isfile(script):  # noqa: PTH113 (pathlib raises for a word too long to be a name)
-            start = [*_interpreter(script), str(script)]
-        else:
-            start = [program]
+        start = [*_interpreter(script), str(script)] if os.path.isfile(script) else [program]  # noqa: PTH113
         return [_find(start[0], search_path), *start[1:], *rest]
 
 
@@ -179,4 +178,6 @@ class _Parcel:
 
     def _put(self, place: str, data: bytes) -> None:
         if self.files.setdefault(place, data) != data:
-            raise BadOption(f"Two files are shipped as {place}. Rename one, as in -files path#name.")
+            raise BadOption(
+                f"Two files are shipped as {place}. Rename one, as in -files path#name."
+            )

@@ -1,0 +1,45 @@
+import shutil
+import sys
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from mrsim import streaming
+
+MAP = """#!/usr/bin/env python3
+import sys
+for line in sys.stdin:
+    for word in line.split():
+        print(word + "\\t1")
+"""
+REDUCE = """#!/usr/bin/env python3
+import itertools, sys
+for word, lines in itertools.groupby(sys.stdin, lambda line: line.partition("\\t")[0]):
+    print(word, sum(int(line.partition("\\t")[2]) for line in lines), sep="\\t")
+"""
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_scripts(tmp_path, monkeypatch):
+    if sys.platform == "win32" or not shutil.which("awk"):
+        pytest.skip("these scripts need sh, cat and awk")
+    monkeypatch.chdir(tmp_path)
+    Path("map.py").write_text(MAP)
+    Path("reduce.py").write_text(REDUCE)
+
+
+@pytest.fixture
+def stream():
+    """Runs a job on some bytes, and gives its parts. `stream.result` is the latest result."""
+    numbers = count()
+
+    def run(data, *arguments, backend="local", **settings):
+        if data is not None:
+            Path("in.txt").write_bytes(data)
+            arguments = ("-input", "in.txt", *arguments)
+        output = f"out{next(numbers)}"
+        run.result = streaming.run([*arguments, "-output", output], backend=backend, **settings)
+        return [part.read_bytes() for part in run.result.output.parts]
+
+    return run
