@@ -50,6 +50,14 @@ def read_toml(path: str | Path, version: int) -> dict[str, Any]:
     return table
 
 
+def write_toml(path: str | Path, table: dict[str, Any], comment: str = "") -> None:
+    heading = "".join(f"# {line}\n" for line in comment.splitlines())
+    try:
+        Path(path).write_bytes(heading.encode() + msgspec.toml.encode(table))
+    except OSError as error:
+        raise MrsimError(f"Cannot write {path}: {error.strerror}. Check the path.") from None
+
+
 def convert(table: Any, kind: type[T], where: str) -> T:
     """Check plain data against a Struct, and say in plain words what does not fit."""
     try:

@@ -62,7 +62,7 @@ class Settings:
         "Skip a record on which a task has failed twice, and list it.")
 
     cluster: Any = option(None, None, "NAME|FILE", "Cluster",
-        "A preset or a cluster file.")
+        "default, paper, modern, or a cluster file.")
     machines: int | None = option(None, _N(1, MAX_MACHINES), "N", "Cluster",
         "Worker machines.")
     racks: int | None = option(None, _N(1, MAX_MACHINES), "N", "Cluster",
@@ -77,6 +77,8 @@ class Settings:
         "A rack's links, summed, over its uplink.")
     scale: float | None = option(None, _S, "FACTOR", "Cluster",
         "How many simulated bytes and records each real one stands for.")
+    flows: str | None = option(None, one_of("auto", "exact", "merged"), "MODEL", "Cluster",
+        "The simulator's network model: exact or merged. By default set by the job's size.")
 
     fail_rate: float = option(0.0, _P, "P", "Faults",
         "Each machine's chance to crash during the job, as 0.05 or 5%.")

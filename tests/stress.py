@@ -67,6 +67,7 @@ def scenario(seed, coordinator=None, kinds=KINDS, deterministic=False):
             cluster=cluster,
             scale=rng.choice([1e4, 2e5, 1e6]),
             seed=seed,
+            flows="merged" if seed % 2 else "exact",
             faults=random_faults(cluster, seed, 25, kinds),
             **({"coordinator": coordinator} if coordinator else master),
             **shape,

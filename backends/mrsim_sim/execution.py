@@ -12,8 +12,9 @@ from mrsim.jobs.errors import TaskError
 from mrsim.jobs.receipt import Receipt
 from mrsim.runtime.receipts import finished
 from mrsim.trace.records import Activity, Ended, Locality, Span
-from mrsim_sim.operations import Copy, Delay, Operation, Use
-from mrsim_sim.shuffle import Transfers
+from mrsim_sim.flows import Flow
+from mrsim_sim.operations import Copy, Delay, Operation
+from mrsim_sim.processor import Compute
 
 if TYPE_CHECKING:
     from mrsim_sim.machine import SimMachine
@@ -70,7 +71,7 @@ class Execution:
         self._doing("read", 0, read)
         while source := world.nearest(self.machine, holders):
             self.locality = world.distance(source, self.machine)
-            if (yield Copy(self.machine, [source, self.machine], [source], size, "input")):
+            if (yield self._read_split(source, size)):
                 break
         else:
             names = ", ".join(holder.name for holder in holders)
@@ -81,20 +82,20 @@ class Execution:
         if isinstance(receipt, TaskError):
             return self._fail(str(receipt), receipt)
         self._doing("compute", read, computed)
-        yield self._compute(cpu_s)
+        yield Compute(self.machine.cpu, cpu_s)
         self._doing("write", computed, 1)
         if world.spec.reduces:
-            yield Use(self.machine, self.machine.disk, out)
+            yield Flow(world.flows, out, self.machine.own_disk)
         else:
             yield from self._write_output(out)
-        self.machine.outputs.add(self.attempt)
+        self.machine.outputs[self.attempt] = receipt.bytes_out
         return self._finish(receipt)
 
     def _fetch(self, step: Fetch) -> Story:
         if self._activity is None:
             yield from self._start_up()
         self._doing("shuffle", 0, 1)
-        copy = Transfers(self.machine, step)
+        copy = self.world.fetch(self.machine, step)
         yield copy
         self._doing("wait", 0, 0)
         return Fetched(self.attempt, frozenset(copy.failed))
@@ -104,15 +105,15 @@ class Execution:
         try:
             receipt, reruns = work.reduce(step)
         except TaskError as error:
-            yield Delay(self.machine, 0)
+            yield Delay(self.world.env, 0)
             return self._fail(str(error), error)
         size = receipt.bytes_in * work.scale
         cpu_s, out = self._needs(receipt, work.cost.reduce_s)
         read, computed = _shares(size / disk, cpu_s, out / disk)
         self._doing("read", 0, read)
-        yield Use(self.machine, self.machine.disk, size)
+        yield Flow(self.world.flows, size, self.machine.own_disk)
         self._doing("compute", read, computed)
-        yield self._compute(cpu_s)
+        yield Compute(self.machine.cpu, cpu_s)
         self._doing("write", computed, 1)
         yield from self._write_output(out)
         return self._finish(receipt, maps_read=step.maps_read, reruns_read=reruns)
@@ -130,10 +131,12 @@ class Execution:
 
     def _start_up(self) -> Part:
         self._doing("startup", 0, 0)
-        yield Delay(self.machine, self.world.cluster.task_startup_s)
+        yield Delay(self.world.env, self.world.cluster.task_startup_s)
 
-    def _compute(self, cpu_s: float) -> Operation:
-        return Use(self.machine, self.machine.cpu, cpu_s, limit=self.machine.core_speed)
+    def _read_split(self, source: "SimMachine", size: float) -> Operation:
+        if source is self.machine:
+            return Flow(self.world.flows, size, source.own_disk, "input")
+        return Copy(self.machine, [source, self.machine], [source], size, "input")
 
     def _write_output(self, size: float) -> Part:
         """Through a pipeline of replicas, and through a new one if a machine in it goes away."""

@@ -8,23 +8,25 @@ from mrsim.core.names import Attempt
 from mrsim.core.steps import Beat, Fetch, Outcome, StartMap, StartReduce, Stop
 from mrsim.core.worker import Worker
 from mrsim_sim.execution import Execution
-from mrsim_sim.flows import Resource
+from mrsim_sim.flows import Uses
+from mrsim_sim.processor import Processor
 
 if TYPE_CHECKING:
     from mrsim_sim.world import World
 
 
 class SimMachine:
-    def __init__(self, world: "World", spec: Machine) -> None:
+    def __init__(self, world: "World", spec: Machine, index: int) -> None:
         self.world, self.spec, self.name, self.rack = world, spec, spec.name, spec.rack
-        self.cpu = Resource((spec.name, "cpu"), spec.cores * spec.speed)
-        self.disk = Resource((spec.name, "disk"), spec.disk_bytes_per_s)
-        self.core_speed = spec.speed
+        self.index = index
+        self.cpu = Processor(world.env, spec.cores, spec.speed)
+        self.disk = world.network.disks[spec.name]
+        self.own_disk: Uses = {self.disk: 1.0}
         self.incarnation = 0
         self.worker: Worker | None = None  # None while the machine is down
         self.paused = False
         self.executions: dict[Attempt, Execution] = {}
-        self.outputs: set[Attempt] = set()  # finished maps on its disk
+        self.outputs: dict[Attempt, float] = {}  # finished maps on its disk, with their bytes
         self._backlog: list[Order | Outcome] = []  # what arrived during a pause
         self._boot()
 
@@ -66,13 +68,10 @@ class SimMachine:
             0.0 if self.paused else conditions.speed(self.name, part)
             for part in ("cpu", "disk", "link")
         )
-        self.core_speed = spec.speed * conditions.speed(self.name, "cpu")
-        for flow in self.cpu.flows:
-            flow.limit = self.core_speed
+        self.cpu.set_speed(spec.speed * cpu)
         capacities = {
-            self.cpu: spec.cores * spec.speed * cpu,
             self.disk: spec.disk_bytes_per_s * disk,
-            **dict.fromkeys(world.network.machine_links(self.name), spec.link_bytes_per_s * link),
+            **dict.fromkeys(world.network.machine_links(spec), spec.link_bytes_per_s * link),
         }
         for resource, capacity in capacities.items():
             resource.capacity = capacity

@@ -1,42 +1,95 @@
-"""The cluster's graph as resources, one for each direction of each link."""
+"""The cluster's disks and links as resources, and the routes between its machines."""
 
-from itertools import pairwise
+from collections import defaultdict
 
-import networkx as nx
+from mrsim.cluster.model import CORE, Cluster, Machine
+from mrsim_sim.flows import Resource, Uses
 
-from mrsim.cluster.model import Cluster
-from mrsim_sim.flows import Resource
+FAR_ENDS = 32  # the racks that stand for all others, in a network that is no simple tree
 
 
 class Network:
     def __init__(self, cluster: Cluster) -> None:
-        graph = cluster.graph()
+        self.resources: list[Resource] = []
+        self.disks = {m.name: self._add(m.disk_bytes_per_s) for m in cluster.machines}
+        cables = [((m.name, m.rack), m.link_bytes_per_s) for m in cluster.machines]
+        cables += [(link.between, link.bytes_per_s) for link in cluster.switch_links()]
         self.links = {
-            (a, b): Resource((a, b), edge["bytes_per_s"])
-            for u, v, edge in graph.edges(data=True)
-            for a, b in ((u, v), (v, u))
+            ends: self._add(bytes_per_s)
+            for (a, b), bytes_per_s in cables
+            for ends in ((a, b), (b, a))
         }
-        self._racks = {machine.name: machine.rack for machine in cluster.machines}
-        graph.remove_nodes_from(self._racks)
-        self._switches = graph
-        self._between: dict[tuple[str, str], list[Resource]] = {}
+        count = len(cluster.machines)
+        self.rack_shares = {rack: len(ms) / count for rack, ms in cluster.racks().items()}
+        self._switches = None  # without a graph, racks meet at the core
+        if cluster.links:
+            self._switches = (
+                cluster.graph().subgraph({end for l in cluster.links for end in l.between}).copy()
+            )
+        self._hops_to: dict[str, dict[str, int]] = {}
+        self._halves: dict[tuple[str, str], tuple[Uses, Uses]] = {}
 
-    def machine_links(self, machine: str) -> tuple[Resource, Resource]:
+    def _add(self, capacity: float) -> Resource:
+        self.resources.append(Resource(len(self.resources), capacity))
+        return self.resources[-1]
+
+    def machine_links(self, machine: Machine) -> tuple[Resource, Resource]:
         """Up to its rack's switch, and down."""
-        rack = self._racks[machine]
-        return self.links[machine, rack], self.links[rack, machine]
+        return self.links[machine.name, machine.rack], self.links[machine.rack, machine.name]
 
-    def route(self, source: str, target: str) -> list[Resource]:
-        """The links from one machine to another, by the fewest hops."""
-        if source == target:
-            return []
-        racks = self._racks[source], self._racks[target]
-        if racks not in self._between:
-            hops = pairwise(nx.shortest_path(self._switches, *racks))
-            self._between[racks] = [self.links[hop] for hop in hops]
-        return [self.links[source, racks[0]], *self._between[racks], self.links[racks[1], target]]
+    def route(self, source: Machine, target: Machine) -> Uses:
+        if source is target:
+            return {}
+        links = self.links
+        route = {links[source.name, source.rack]: 1.0, links[target.rack, target.name]: 1.0}
+        if source.rack != target.rack:
+            outward, inward = self._between(source.rack, target.rack)
+            route |= outward | inward
+        return route
+
+    def mean_halves(self, rack: str) -> tuple[Uses, Uses]:
+        """The rack's half of the switches' links, to and from a machine picked at random."""
+        others = [other for other in self.rack_shares if other != rack]
+        others = others[:: 1 + len(others) // FAR_ENDS] if self._switches else others[:1]
+        weights = [self.rack_shares[other] for other in others]
+        outward: Uses = defaultdict(float)
+        inward: Uses = defaultdict(float)
+        for other, weight in zip(others, weights, strict=True):
+            chance = (1 - self.rack_shares[rack]) * weight / sum(weights)
+            for link, share in self._between(rack, other)[0].items():
+                outward[link] += chance * share
+            for link, share in self._between(other, rack)[1].items():
+                inward[link] += chance * share
+        return outward, inward
+
+    def _between(self, source: str, target: str) -> tuple[Uses, Uses]:
+        """The first and the second half of the way between two racks.
+
+        Each switch divides the bytes evenly among its links that lead there in the fewest hops.
+        """
+        if self._switches is None:
+            return {self.links[source, CORE]: 1.0}, {self.links[CORE, target]: 1.0}
+        if (source, target) not in self._halves:
+            import networkx as nx
+
+            if target not in self._hops_to:
+                self._hops_to[target] = nx.single_source_shortest_path_length(
+                    self._switches, target
+                )
+            hops, reached = self._hops_to[target], {source: 1.0}
+            halves = self._halves[source, target] = ({}, {})
+            for to_go in range(hops[source], 0, -1):
+                onward: dict[str, float] = defaultdict(float)
+                for switch, share in reached.items():
+                    nearer = [n for n in self._switches[switch] if hops[n] < to_go]
+                    for step in nearer:
+                        half = halves[2 * to_go <= hops[source]]
+                        half[self.links[switch, step]] = share / len(nearer)
+                        onward[step] += share / len(nearer)
+                reached = onward
+        return self._halves[source, target]
 
     def carried(self) -> tuple[tuple[str, str, float], ...]:
         return tuple(
-            (*link.name, round(link.carried)) for link in self.links.values() if link.carried
+            (*ends, round(link.carried)) for ends, link in self.links.items() if link.carried >= 1
         )

@@ -1,11 +1,12 @@
-"""A reducer's fetch, with one flow for each source: from that disk to the reducer's own."""
+"""A reducer's fetch, in the exact model: one flow from each source's disk to its own."""
 
 from collections import deque
 from functools import partial
 from typing import TYPE_CHECKING
 
 from mrsim.core.steps import Fetch
-from mrsim_sim.operations import Copy, Delay, Resume
+from mrsim_sim.flows import Resume
+from mrsim_sim.operations import Copy, Delay
 
 if TYPE_CHECKING:
     from mrsim_sim.machine import SimMachine
@@ -22,7 +23,7 @@ class Transfers:
         self._waiting.rotate(-fetch.attempt.task.index)  # so that reducers start at different ones
         self._active: dict[Copy, int] = {}  # with how many outputs each carries
         self._copied = 0
-        self._delay = Delay(machine, machine.world.cluster.latency_s)
+        self._delay = Delay(machine.world.env, machine.world.cluster.latency_s)
 
     def start(self, resume: Resume) -> None:
         self._resume = resume
@@ -49,7 +50,7 @@ class Transfers:
             found = [p for p in positions if entries[p].attempt in there]
             self.failed += [p for p in positions if entries[p].attempt not in there]
             if source and found:
-                size = sum(world.work.partition_bytes(entries[p].attempt, partition) for p in found)
+                size = world.work.partition_bytes([entries[p].attempt for p in found], partition)
                 ends = [source, machine]
                 copy = Copy(machine, ends, ends, size * world.work.scale, "shuffle")
                 self._active[copy] = len(found)

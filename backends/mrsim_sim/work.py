@@ -1,5 +1,7 @@
 """Where the simulator gets its receipts."""
 
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import Protocol
 
 from mrsim.core.names import Attempt, JobSpec
@@ -19,7 +21,11 @@ class Work(Protocol):
 
     def split_bytes(self, index: int) -> float: ...
 
-    def partition_bytes(self, source: Attempt, partition: int) -> float: ...
+    def partition_bytes(self, sources: Iterable[Attempt], partition: int) -> float: ...
+
+    def partition_share(self, partition: int) -> float | None:
+        """Its share of a map's output, if that is the same for every map."""
+        ...
 
     def map(self, step: StartMap) -> Receipt: ...
 
@@ -42,8 +48,11 @@ class RealWork:
     def split_bytes(self, index: int) -> float:
         return self._tasks.plan.splits[index].size_bytes
 
-    def partition_bytes(self, source: Attempt, partition: int) -> float:
-        return self._tasks.segment(source, partition).length
+    def partition_bytes(self, sources: Iterable[Attempt], partition: int) -> float:
+        return sum(self._tasks.segment(source, partition).length for source in sources)
+
+    def partition_share(self, partition: int) -> None:
+        return None
 
     def map(self, step: StartMap) -> Receipt:
         return self._tasks.run_map(step.attempt, step.skip)
@@ -63,35 +72,41 @@ class ModelWork:
 
     def __init__(self, sizes: Sizes, spec: JobSpec, settings: Settings) -> None:
         workload = self._workload = sizes.workload
-        self.scale, self._spec = settings.scale or 1.0, spec
+        self.scale = settings.scale or 1.0
         self.cost = Cost(
             **dict.fromkeys(Cost.__struct_fields__, 0.0)
             | {"map_s_per_byte": workload.map_s_per_mb / 1e6}
             | {"reduce_s_per_byte": workload.reduce_s_per_mb / 1e6}
         )
-        self._splits = workload.split_shares(spec.maps, settings.seed) * sizes.input_bytes
+        shares = workload.split_shares(spec.maps, settings.seed)
+        self._splits: list[float] = (shares * sizes.input_bytes).tolist()
         self._shuffle_bytes = sizes.input_bytes * workload.shuffle_ratio
-        self._shares = workload.partition_shares(spec.reduces, settings.seed)
+        self._shares: list[float] = workload.partition_shares(spec.reduces, settings.seed).tolist()
+        self._receipt = lru_cache(maxsize=16)(_receipt)  # equal tasks share one
 
     def split_bytes(self, index: int) -> float:
-        return float(self._splits[index])
+        return self._splits[index]
 
-    def partition_bytes(self, source: Attempt, partition: int) -> float:
-        out = self.split_bytes(source.task.index) * self._workload.shuffle_ratio
-        return out * float(self._shares[partition])
+    def partition_bytes(self, sources: Iterable[Attempt], partition: int) -> float:
+        read = sum(self._splits[source.task.index] for source in sources)
+        return read * self._workload.shuffle_ratio * self._shares[partition]
+
+    def partition_share(self, partition: int) -> float:
+        return self._shares[partition]
 
     def map(self, step: StartMap) -> Receipt:
         size = self.split_bytes(step.attempt.task.index)
         return self._receipt("map", size, self._workload.shuffle_ratio)
 
     def reduce(self, step: StartReduce) -> tuple[Receipt, None]:
-        size = self._shuffle_bytes * float(self._shares[step.attempt.task.index])
+        size = self._shuffle_bytes * self._shares[step.attempt.task.index]
         return self._receipt("reduce", size, self._workload.output_ratio), None
 
     def deliver(self, attempt: Attempt) -> str:
         return ""
 
-    def _receipt(self, kind: str, size: float, ratio: float) -> Receipt:
-        size_in, size_out = round(size), round(size * ratio)
-        counters = {f"{kind}_input_bytes": size_in, f"{kind}_output_bytes": size_out}
-        return Receipt(bytes_in=size_in, bytes_out=size_out, counters=counters)
+
+def _receipt(kind: str, size: float, ratio: float) -> Receipt:
+    size_in, size_out = round(size), round(size * ratio)
+    counters = {f"{kind}_input_bytes": size_in, f"{kind}_output_bytes": size_out}
+    return Receipt(bytes_in=size_in, bytes_out=size_out, counters=counters)

@@ -1,28 +1,34 @@
 """The simulated cluster: its clock, its machines and the faults that strike them."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from functools import partial
 from random import Random
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import simpy
 
 from mrsim.cluster.conditions import Conditions
-from mrsim.cluster.faults import Fault, MasterCrash, duration_s
+from mrsim.cluster.faults import Fault, MasterCrash, Partition, duration_s
 from mrsim.core.messages import Event, Tick
+from mrsim.core.steps import Fetch
 from mrsim.runtime.driver import Driver
 from mrsim.trace.records import Locality, Sample
-from mrsim_sim.flows import ExactFlows
+from mrsim_sim.exact import ExactFlows
+from mrsim_sim.flows import METERS, Flows
 from mrsim_sim.machine import SimMachine
 from mrsim_sim.network import Network
 from mrsim_sim.post import Post
+from mrsim_sim.shuffle import Transfers
 from mrsim_sim.work import Work
+
+if TYPE_CHECKING:
+    from mrsim_sim.fetches import MergedFetch
 
 Process = Generator[simpy.Event, None, None]
 
 
-class Connection(Protocol):
-    def check(self) -> None: ...
+EXACT_TRANSFERS = 1_000  # with more than this many, flows are merged
 
 
 class World:
@@ -30,28 +36,53 @@ class World:
         job = driver.submission
         self.driver, self.work, self.cluster, self.spec = driver, work, job.cluster, job.spec
         self.env = simpy.Environment()
-        self.flows = ExactFlows(self.env)
         self.network = Network(job.cluster)
         self.conditions = Conditions(job.cluster, job.settings.seed)
         self.post = Post(self)
-        self.connections: dict[Connection, None] = {}  # what a fault could break
-        self.machines = {spec.name: SimMachine(self, spec) for spec in job.cluster.machines}
-        self._all = list(self.machines.values())
+        self._all = [SimMachine(self, spec, n) for n, spec in enumerate(job.cluster.machines)]
+        self.machines = {machine.name: machine for machine in self._all}
+        self._paused: set[SimMachine] = set()
         self._rng = Random(f"{job.settings.seed}/output")
+        self._sampled = dict.fromkeys(METERS, 0)
+        self._merged = None
+        self.flows: Flows = ExactFlows(self.env)
+        self.fetch: Callable[[SimMachine, Fetch], Transfers | MergedFetch] = Transfers
+        large = self.spec.maps * max(1, self.spec.reduces) > EXACT_TRANSFERS
+        if job.settings.flows == "merged" or (large and job.settings.flows != "exact"):
+            from mrsim_sim import fetches  # a small job need not wait for NumPy
+
+            self._merged = fetches.MergedShuffle(self, self._map_phase_s())
+            self.flows = self._merged.flows
+            self.fetch = partial(fetches.MergedFetch, self._merged)
 
     def run(self) -> None:
-        driver = self.driver
+        driver, env, flows = self.driver, self.env, self.flows
         driver.start()
         self._begin_faults()
-        self.env.process(self._timed_faults())
-        self.env.process(self._heartbeats())
+        env.process(self._timed_faults())
+        env.process(self._heartbeats())
         while driver.verdict is None:
-            self.env.step()
+            if flows.unsettled and env.peek() > env.now:
+                flows.settle()
+            env.step()
         for machine in self._all:
             for execution in list(machine.executions.values()):
                 execution.abort("killed")
         self._sample()
-        driver.close(link_bytes=self.network.carried(), model=self.flows.name)
+        if self._merged:
+            self._merged.flows.charge_sources()
+        driver.close(link_bytes=self.network.carried(), model=flows.name)
+
+    def _map_phase_s(self) -> float:
+        """Roughly the least time in which the cluster could start and read the input."""
+        cluster, work, maps = self.cluster, self.work, self.spec.maps
+        size = sum(map(work.split_bytes, range(maps))) * work.scale
+        slots = min(maps, sum(machine.map_slots for machine in cluster.machines))
+        busy_s = maps * cluster.task_startup_s + size * work.cost.map_s_per_byte / max(
+            machine.speed for machine in cluster.machines
+        )
+        read_s = size / sum(machine.disk_bytes_per_s for machine in cluster.machines)
+        return cluster.job_startup_s + cluster.latency_s + busy_s / slots + read_s
 
     def tell_master(self, event: Event) -> None:
         if mail := self.driver.handle(self.env.now, event):
@@ -60,18 +91,23 @@ class World:
 
     def _heartbeats(self) -> Process:
         """All machines beat at once, and the master's tick follows their messages."""
-        latency_s = self.cluster.latency_s
-        yield self.env.timeout(self.cluster.job_startup_s)
+        cluster, latency_s = self.cluster, self.cluster.latency_s
+        yield self.env.timeout(cluster.job_startup_s)
         while True:
             self._sample()
+            rolling_s = self.env.now - cluster.job_startup_s
             for machine in self._all:
-                machine.beat()
+                # The program reaches machines in an order that has nothing to do with racks.
+                if rolling_s >= cluster.rollout_s * (machine.index * 0.618034 % 1):
+                    machine.beat()
             yield self.env.timeout(latency_s)
             self.tell_master(Tick())
             yield self.env.timeout(max(0.0, self.spec.timing.heartbeat_s - latency_s))
 
     def _sample(self) -> None:
-        moved = {f"{name}_bytes": round(size) for name, size in self.flows.read_meters().items()}
+        before = self._sampled
+        self._sampled = {name: round(size) for name, size in self.flows.read_meters().items()}
+        moved = {f"{name}_bytes": size - before[name] for name, size in self._sampled.items()}
         self.driver.record(Sample(self.env.now, **moved))
 
     # Faults
@@ -82,27 +118,40 @@ class World:
             self._begin_faults(at_s)
 
     def _begin_faults(self, due_s: float = 0.0) -> None:
-        faults = self.driver.due_faults(max(self.env.now, due_s))
-        for fault in faults:
-            self._change(fault, active=True)
+        touched: list[SimMachine] = []
+        for fault in self.driver.due_faults(max(self.env.now, due_s)):
+            touched += self._change(fault, active=True)
             if (lasts_s := duration_s(fault)) is not None:
                 self.env.process(self._recover(fault, lasts_s))
-        for connection in list(self.connections) if faults else ():
-            if connection in self.connections:
-                connection.check()
+        if not touched:
+            return
+        for flow in list(self.flows.active):
+            if flow in self.flows.active:
+                flow.check(touched)
+        for index in self._merged.indexes.values() if self._merged else ():
+            for machine in touched:
+                if machine.worker is None:
+                    index.lose(machine)
 
     def _recover(self, fault: Fault, after_s: float) -> Process:
         yield self.env.timeout(after_s)
         self._change(fault, active=False)
 
-    def _change(self, fault: Fault, active: bool) -> None:
-        for name in self.conditions.change(fault, active):
-            self.machines[name].apply_conditions()
+    def _change(self, fault: Fault, active: bool) -> list[SimMachine]:
+        """Returns the machines that the fault may put out of some other's reach."""
+        machines = [self.machines[name] for name in self.conditions.change(fault, active)]
+        for machine in machines:
+            if self.conditions.paused(machine.name):
+                self._paused.add(machine)
+            else:
+                self._paused.discard(machine)
+            machine.apply_conditions()
         if isinstance(fault, MasterCrash):
             if active:
                 self.driver.crash_master()
             elif not self.conditions.master_crashes:
                 self.post.to_workers(self.driver.restart_master(self.env.now))
+        return self._all if isinstance(fault, Partition) else [m for m in machines if not m.serving]
 
     # The file system under the job
 
@@ -110,6 +159,12 @@ class World:
         return peer is machine or (
             peer.serving and self.conditions.connected(machine.name, peer.name)
         )
+
+    def out_of_reach(self, machine: SimMachine) -> set[SimMachine]:
+        """The machines whose outputs are there, but that this one cannot read now."""
+        if not self.conditions.partitioned:
+            return self._paused
+        return {peer for peer in self._all if not self.reaches(machine, peer)}
 
     def distance(self, a: SimMachine, b: SimMachine) -> Locality:
         return "node" if a is b else "rack" if a.rack == b.rack else "remote"

@@ -60,9 +60,14 @@ class Conditions:
         slow = (f for f in self._on_machine[machine] if isinstance(f, Slow))
         return min((f.factor for f in slow if f.resource in (resource, "all")), default=1.0)
 
+    @property
+    def partitioned(self) -> bool:
+        return bool(self._partitions)
+
     def connected(self, a: str, b: str) -> bool:
         """Whether no partition lies between two workers."""
-        return all((a in cut.machines) == (b in cut.machines) for cut in self._partitions)
+        cuts = self._partitions
+        return not cuts or all((a in cut.machines) == (b in cut.machines) for cut in cuts)
 
     def deliveries(self, machine: str) -> tuple[float, ...]:
         """The extra delay of each copy that arrives, of a message to or from the master."""

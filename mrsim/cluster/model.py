@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from mrsim.core.names import Timing
 
@@ -24,15 +25,24 @@ class Machine(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     link_bytes_per_s: float = 125e6  # to the rack's switch, in each direction
 
 
+class Link(Struct, frozen=True, forbid_unknown_fields=True):
+    """A cable between two switches. A rack's switch has the rack's name."""
+
+    between: tuple[str, str]
+    bytes_per_s: float  # in each direction
+
+
 class Cluster(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     machines: tuple[Machine, ...]
     name: str = "default"
     oversubscription: float = 4.0  # a rack's links, summed, over its uplink
+    links: tuple[Link, ...] = ()  # in place of one uplink from each rack to the core
     latency_s: float = 0.001  # of a message between master and worker
     replicas: int = 3  # of each input split
     output_replicas: int = 2
     parallel_fetches: int = 5  # for each reducer
-    job_startup_s: float = 0.0
+    job_startup_s: float = 0.0  # until the first worker joins
+    rollout_s: float = 0.0  # from then until the last one has the program and joins
     task_startup_s: float = 0.5
     repair_s: float = 30.0  # how long a crashed machine stays down
     timing: Timing = Timing()
@@ -57,17 +67,23 @@ class Cluster(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             racks.setdefault(machine.rack, []).append(machine)
         return racks
 
+    def switch_links(self) -> tuple[Link, ...]:
+        return self.links or tuple(
+            Link((rack, CORE), sum(m.link_bytes_per_s for m in machines) / self.oversubscription)
+            for rack, machines in self.racks().items()
+        )
+
     def graph(self) -> "nx.Graph[str]":
         """Machines and switches. Each edge has `bytes_per_s`, in each direction."""
         import networkx as nx
 
         graph: nx.Graph[str] = nx.Graph()
-        graph.add_node(CORE, kind="switch")
-        for rack, machines in self.racks().items():
-            total = sum(machine.link_bytes_per_s for machine in machines)
-            graph.add_node(rack, kind="switch")
-            graph.add_edge(rack, CORE, bytes_per_s=total / self.oversubscription)
-            for machine in machines:
-                graph.add_node(machine.name, kind="machine", rack=rack)
-                graph.add_edge(machine.name, rack, bytes_per_s=machine.link_bytes_per_s)
+        for link in self.switch_links():
+            graph.add_nodes_from(link.between, kind="switch")
+            graph.add_edge(*link.between, bytes_per_s=link.bytes_per_s)
+        for machine in self.machines:
+            fields = asdict(machine)
+            graph.add_node(fields.pop("name"), kind="machine", **fields)
+            graph.add_node(machine.rack, kind="switch")
+            graph.add_edge(machine.name, machine.rack, bytes_per_s=machine.link_bytes_per_s)
         return graph

@@ -1,0 +1,107 @@
+"""A reducer's fetch in the merged model: one flow from all of its sources to its own disk."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from mrsim.core.log import OutputLog
+from mrsim.core.steps import Fetch
+from mrsim_sim.flows import Uses
+from mrsim_sim.merged import MergedFlows, Spread
+from mrsim_sim.outputs import OutputIndex
+
+if TYPE_CHECKING:
+    from mrsim_sim.machine import SimMachine
+    from mrsim_sim.world import World
+
+
+class MergedShuffle:
+    """What all merged fetches share. To each, the far end is a machine picked at random."""
+
+    def __init__(self, world: "World", least_s: float) -> None:
+        self._world, network = world, world.network
+        halves = {rack: network.mean_halves(rack) for rack in network.rack_shares}
+        remote = 1 - 1 / len(world.machines)
+        self.serving: list[Uses] = []
+        self.receiving: list[Uses] = []
+        for machine in world.machines.values():
+            sides = zip(network.machine_links(machine.spec), halves[machine.rack], strict=True)
+            out, into = (
+                {machine.disk: 1.0} | ({link: remote} if remote else {}) | half
+                for link, half in sides
+            )
+            self.serving.append(out)
+            self.receiving.append(into)
+        self.flows = MergedFlows(world.env, network.resources, self.serving, least_s)
+        self.indexes: dict[OutputLog, OutputIndex] = {}  # each master has a log of its own
+
+    def index(self, log: OutputLog) -> OutputIndex:
+        if log not in self.indexes:
+            self.indexes[log] = OutputIndex(log, self._world.machines)
+        return self.indexes[log]
+
+
+class MergedFetch(Spread):
+    __slots__ = ("_fetch", "_gone", "_machine", "_merged", "_missed")
+
+    def __init__(self, merged: MergedShuffle, machine: "SimMachine", fetch: Fetch) -> None:
+        self._merged, self._machine, self._fetch = merged, machine, fetch
+        world, partition, start, stop = (
+            machine.world,
+            fetch.attempt.task.index,
+            fetch.start,
+            fetch.stop,
+        )
+        outputs = self.outputs = merged.index(fetch.log)
+        if stop > len(outputs.sources):
+            outputs.extend(stop)
+        self._missed, size = outputs.survey(start, stop, fetch.skip)
+        if cut_off := world.out_of_reach(machine):
+            away = {p for source in cut_off for p in outputs.on(source, start, stop)} - fetch.skip
+            self._missed |= away
+            size -= sum(outputs.sizes[position] for position in away)
+        if fetch.again:
+            back = [p for p in outputs.standing(fetch.again) if outputs.sources[p] not in cut_off]
+            self._missed |= frozenset(fetch.again).difference(back)
+            size += sum(outputs.sizes[position] for position in back)
+            start = min([start if start < stop else stop - 1, *back])
+        if (share := world.work.partition_share(partition)) is not None:
+            size = max(0.0, size * share)
+        else:
+            found = (p for p in fetch.positions() if p not in self._missed)
+            size = world.work.partition_bytes(
+                [fetch.log.entries[p].attempt for p in found], partition
+            )
+        crossings = 1 - world.network.rack_shares[machine.rack]
+        uses = merged.receiving[machine.index]
+        super().__init__(merged.flows, size * world.work.scale, uses, "shuffle", crossings)
+        self.range = start, stop
+        self._gone: set[int] = set()  # while `_missed` failed at the start
+        self.stand_in = merged.serving[outputs.sources[start + partition % (stop - start)].index]
+        streams = world.cluster.parallel_fetches
+        if stop - start < 4 * streams or len(world.machines) < streams:
+            streams = min(streams, len(set(outputs.sources[start:stop])))
+        self.streams = streams
+
+    @property
+    def failed(self) -> frozenset[int]:
+        return self._missed.union(self._gone) if self._gone else self._missed
+
+    def check(self, suspects: Sequence["SimMachine"]) -> None:
+        """A source that is cut off takes with it the outputs whose turn is now or yet to come."""
+        machine, fetch, outputs = self._machine, self._fetch, self.outputs
+        world, (start, stop), partition = machine.world, self.range, fetch.attempt.task.index
+        under_way = self.streams / min(stop - start, len(world.machines))
+        passed = self.progress() - under_way
+        gone: set[int] = set()
+        for source in suspects:
+            # Irrational steps scatter the turns evenly over sources and reducers.
+            turn = (source.index * 0.618034 + partition * 0.414214) % 1
+            if turn * (1 - under_way) >= passed and not world.reaches(machine, source):
+                gone.update(outputs.on(source, start, stop))
+        gone = gone - fetch.skip - self._missed - self._gone
+        if start < fetch.start:
+            gone = {p for p in gone if p >= fetch.start or p in fetch.again}
+        if gone:
+            wanted = len(fetch) - len(self._missed) - len(self._gone)
+            self._merged.flows.shorten(self, self.amount * len(gone) / wanted)
+            self._gone |= gone

@@ -1,0 +1,129 @@
+"""Fair rates for all flows at once, in NumPy.
+
+A resource's *level* is the rate that it offers each stream, and a stream runs at the lowest
+level on its path. In each round, every resource shares what the streams that are held back
+elsewhere leave over among those that it holds back itself. The fixed point is max-min fair.
+
+A merged fetch has no one path. Its streams visit many sources, and linger at the slow ones, so
+their rate is the harmonic mean of the sources' levels, weighted by bytes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+TINY = 1e-12  # in place of 0, which is divided by
+MOST_ROUNDS = 12
+TOLERANCE = 0.005  # the mean change of a rate in one round that counts as none
+
+
+@dataclass
+class Paths:
+    """A sparse matrix: `owner[k]` passes through `resource[k]`, with `weight[k]`."""
+
+    owner: Ints
+    resource: Ints
+    weight: Floats
+
+    def lowest(self, offers: Floats, owners: int) -> Floats:
+        lowest = np.full(owners, np.inf)
+        np.minimum.at(lowest, self.owner, offers)
+        return lowest
+
+
+@dataclass
+class Fetches:
+    """Fetch `k` is flow `slot[k]`, and reads the pieces from `start[k]` up to `stop[k]`."""
+
+    slot: Ints
+    streams: Floats
+    start: Ints
+    stop: Ints
+    source: Ints  # of each piece: the machine that it lies on
+    size: Floats  # of each piece
+
+    def __post_init__(self) -> None:
+        self.total = np.maximum(self._sum(self.size), TINY)
+
+    def _sum(self, values: Floats) -> Floats:
+        sums = np.zeros(len(values) + 1)
+        np.cumsum(values, out=sums[1:])
+        return sums[self.stop] - sums[self.start]
+
+    def mean_level(self, levels: Floats) -> Floats:
+        return self.total / np.maximum(self._sum(self.size / levels[self.source]), TINY**3)
+
+    def spread(self, amounts: Floats, machines: int) -> Floats:
+        """Each machine's part, if each fetch takes its amount from its pieces by their sizes."""
+        density, length = np.where(self.total > TINY, amounts / self.total, 0), len(self.size) + 1
+        steps = np.bincount(self.start, density, length) - np.bincount(self.stop, density, length)
+        return np.maximum(_add_up(self.source, steps.cumsum()[:-1] * self.size, machines), 0)
+
+
+class Levels:
+    """Each solution starts from the last, so a few rounds are enough."""
+
+    def __init__(self, capacities: list[float], serving: Paths, machines: int) -> None:
+        self.capacity = np.array(capacities, dtype=float)
+        self._serving, self._machines = serving, machines  # each machine's path as a source
+        self.clear()
+
+    def clear(self) -> None:
+        """Nothing flows."""
+        self._level = self.capacity.copy()
+        # For rating a flow that starts later: at each resource, what the streams that it holds
+        # back have between them, their number less that of all flows' streams, and the streams
+        # that it serves as a source.
+        self.spare = self.capacity.copy()
+        self.offset = self.visitors = np.zeros(len(self.capacity))
+
+    def solve(self, flows: Paths, slots: int, fetches: Fetches | None) -> Floats:
+        """The rate of one stream of each flow. `flows.weight` counts all of a flow's streams."""
+        capacity, serving, count = self.capacity, self._serving, len(self.capacity)
+        streams = _add_up(flows.resource, flows.weight, count)
+        level = np.minimum(self._level, capacity)
+        resource = np.concatenate([flows.resource, serving.resource]) if fetches else flows.resource
+        before = None
+        for rounds in range(MOST_ROUNDS + 1):
+            offers = level[resource]
+            rates = flows.lowest(offers[: len(flows.owner)], slots)
+            if fetches:
+                sources = serving.lowest(offers[len(flows.owner) :], self._machines)
+                rates[fetches.slot] = np.minimum(rates[fetches.slot], fetches.mean_level(sources))
+            taken, weight = rates[flows.owner], flows.weight
+            if before is not None and (
+                rounds == MOST_ROUNDS or np.abs(taken / before - 1).mean() < TOLERANCE
+            ):
+                break
+            before = taken
+            if fetches:
+                served = fetches.spread(rates[fetches.slot] * fetches.streams, self._machines)
+                visiting = (served / sources)[serving.owner] * serving.weight
+                taken = np.concatenate([taken, sources[serving.owner]])
+                weight = np.concatenate([weight, visiting])
+            here = offers <= taken * (1 + 1e-9)
+            held = _add_up(resource, weight * here, count)
+            spare = capacity - _add_up(resource, weight * taken * ~here, count)
+            everyone = _add_up(resource, weight, count) if fetches else streams
+            # Where none is held back, the fastest stream could have what is left over, or
+            # must give back what is overdrawn.
+            fastest = np.zeros(count)
+            np.maximum.at(fastest, resource, taken * (weight > 0))
+            level = np.where(held > TINY, spare / np.maximum(held, TINY), fastest + spare)
+            level = np.minimum(np.maximum(level, capacity / np.maximum(everyone, 1)), capacity)
+        self._level, self.spare = level, spare
+        self.offset, self.visitors = held - streams, everyone - streams
+        STATS[0] += 1
+        STATS[1] += rounds
+        return rates
+
+
+STATS = [0, 0]
+
+
+def _add_up(index: Ints, values: Floats, length: int) -> Floats:
+    return np.bincount(index, values, length).astype(np.float64, copy=False)

@@ -1,0 +1,224 @@
+"""The merged model: one flow for each fetch, and all rates solved once a tick.
+
+A flow that starts between ticks gets a provisional rate from the last solution. A flow enters
+the arrays only if it lives to see a tick, and the event queue only in the tick that it ends in.
+"""
+
+import math
+from collections.abc import Generator
+
+import numpy as np
+import simpy
+
+from mrsim_sim.flows import Flow, Flows, Resource, Uses
+from mrsim_sim.levels import TINY, Fetches, Floats, Levels, Paths
+from mrsim_sim.outputs import OutputIndex, gather
+
+import os
+
+TICK_SHARE = float(os.environ.get("TICK", 0.01))  # of the time that the job is known to take
+
+
+class Spread(Flow):
+    """A flow that also loads the sources of a range of map outputs, each by its bytes."""
+
+    __slots__ = ("outputs", "range", "stand_in")
+
+    outputs: OutputIndex
+    range: tuple[int, int]
+    stand_in: Uses  # one source's path, which bears the load of all until the next tick
+
+
+class MergedFlows(Flows):
+    name = "merged"
+
+    def __init__(
+        self, env: simpy.Environment, resources: list[Resource], serving: list[Uses], least_s: float
+    ) -> None:
+        """`serving` is each machine's path as a source. The job takes about `least_s` or more."""
+        super().__init__(env)
+        self._serving = serving
+        paths = _paths([(n, uses, 1) for n, uses in enumerate(serving)])
+        self._levels = Levels([r.capacity for r in resources], paths, len(serving))
+        self._fresh: list[Flow] = []  # started in this instant
+        self._provisional: list[Flow] = []
+        self._stale = False
+        # Flows that have seen a tick, by slot.
+        self._slots: list[Flow | None] = []
+        self._free: list[int] = []
+        self._freed: list[int] = []
+        self._left, self._rate, self._streams = np.zeros(0), np.zeros(0), np.zeros(0)
+        self._paths = _paths([])
+        self._spreads: dict[Spread, None] = {}
+        self._tick_s = self._next_s = 0.0
+        self._served: dict[OutputIndex, list[tuple[int, int, float]]] = {}
+        env.process(self._ticks(least_s))
+
+    def start(self, flow: Flow) -> None:
+        self.active[flow] = None
+        self._fresh.append(flow)
+        self.unsettled = True
+        streams = flow.streams
+        for resource, times in flow.uses.items():
+            resource.streams += times * streams
+        if isinstance(flow, Spread):
+            self._stand_in(flow, streams)
+
+    def stop(self, flow: Flow, left: float) -> None:
+        self._retire(flow, left)
+        streams = flow.streams
+        for resource, times in flow.uses.items():
+            resource.streams -= times * streams
+        if isinstance(flow, Spread):
+            self._served.setdefault(flow.outputs, []).append((*flow.range, flow.amount - left))
+            if flow.slot < 0:
+                self._stand_in(flow, -streams)
+            else:
+                del self._spreads[flow]
+        if flow.slot >= 0:
+            self._slots[flow.slot] = None
+            self._freed.append(flow.slot)
+            flow.slot = -1
+
+    def shorten(self, flow: Flow, size: float) -> None:
+        size = min(size, self.left(flow))
+        flow.amount -= size
+        flow.left -= size
+        if flow.slot >= 0:
+            self._left[flow.slot] -= size
+
+    def touch(self, resource: Resource) -> None:
+        self._levels.capacity[resource.index] = max(resource.capacity, TINY)
+        self._stale = True
+
+    def left(self, flow: Flow) -> float:
+        if (slot := flow.slot) < 0:
+            return super().left(flow)
+        left: float = self._left.item(slot) - self._rate.item(slot) * (self.env.now - self._tick_s)
+        return left if left > 0 else 0.0
+
+    def settle(self) -> None:
+        fresh, self._fresh, self.unsettled = self._fresh, [], False
+        now, active = self.env.now, self.active
+        for flow in fresh:
+            if flow not in active:
+                continue
+            rate = self._offer(flow.uses)
+            if isinstance(flow, Spread):
+                rate = min(rate, self._offer(flow.stand_in, flow.streams - 1)) * flow.streams
+            flow.rate, flow.since_s = rate, now
+            if flow.left < rate * (self._next_s - now):
+                self.env.timeout(flow.left / rate, flow).callbacks.append(self._finish)
+            else:
+                self._provisional.append(flow)
+
+    def charge_sources(self) -> None:
+        """Add what all merged fetches have moved to the links on their sources' side."""
+        for outputs, served in self._served.items():
+            start, stop, amounts = np.array(served).T
+            ranges = start.astype(np.int64), stop.astype(np.int64)
+            pieces = gather([(outputs, *ranges)], len(self._serving), standing=False)
+            sent = Fetches(ranges[0], amounts, *pieces).spread(amounts, len(self._serving))
+            for uses, size in zip(self._serving, sent.tolist(), strict=True):
+                for resource, times in uses.items():
+                    resource.carried += size * times
+
+    def _offer(self, uses: Uses, absent: float = 0) -> float:
+        """The least fair share on a path, if its resources hold back all that have joined."""
+        levels, least = self._levels, math.inf
+        for resource in uses:
+            index, streams = resource.index, resource.streams - absent
+            held, everyone = (
+                streams + levels.offset.item(index),
+                streams + levels.visitors.item(index),
+            )
+            share = levels.spare.item(index) / held if held > 1 else levels.spare.item(index)
+            equal = resource.capacity / everyone if everyone > 1 else resource.capacity
+            if share < equal or share > resource.capacity:
+                share = equal
+            if share < least:
+                least = share
+        return least
+
+    def _stand_in(self, flow: Spread, streams: float) -> None:
+        for resource, times in flow.stand_in.items():
+            resource.streams += times * streams
+
+    def _finish(self, alarm: simpy.Event) -> None:
+        flow: Flow = alarm.value  # type: ignore[assignment]
+        if flow in self.active:
+            self.stop(flow, 0.0)
+            flow.finish()
+
+    def _ticks(self, least_s: float) -> Generator[simpy.Event, None, None]:
+        # Ticks ignore when flows start: else each would catch a flow too brief to matter.
+        env = self.env
+        while True:
+            now = env.now
+            length_s = TICK_SHARE * max(now, least_s)
+            self._left -= self._rate * (now - self._tick_s)
+            self._tick_s, self._next_s = now, now + length_s
+            if self._stale or self._freed or self._provisional or self._fresh:
+                self._update_slots()
+                self._solve()
+            for slot in np.flatnonzero(self._left < self._rate * length_s).tolist():
+                delay_s = max(0.0, self._left.item(slot) / self._rate.item(slot))
+                env.timeout(delay_s, self._slots[slot]).callbacks.append(self._finish)
+            yield env.timeout(length_s)
+
+    def _update_slots(self) -> None:
+        """Drop the flows that have ended, and take in those that have begun."""
+        new = [flow for flow in self._provisional + self._fresh if flow in self.active]
+        self._provisional, self._fresh, self._stale = [], [], False
+        if (short := len(new) - len(self._free) - len(self._freed)) > 0:
+            self._free += range(len(self._slots), len(self._slots) + short)
+            self._slots += [None] * short
+            self._left, self._streams = (
+                np.append(a, [0] * short) for a in (self._left, self._streams)
+            )
+        self._streams[self._freed], self._left[self._freed] = 0, math.inf
+        self._free += self._freed
+        self._freed = []
+        old = self._paths
+        kept = self._streams[old.owner] > 0
+        for flow in new:
+            left, slot = self.left(flow), self._free.pop()
+            flow.slot, self._slots[slot] = slot, flow
+            self._left[slot], self._streams[slot] = left, flow.streams
+            if isinstance(flow, Spread):
+                self._stand_in(flow, -flow.streams)
+                self._spreads[flow] = None
+        added = _paths([(flow.slot, flow.uses, flow.streams) for flow in new])
+        self._paths = Paths(
+            np.concatenate([old.owner[kept], added.owner]),
+            np.concatenate([old.resource[kept], added.resource]),
+            np.concatenate([old.weight[kept], added.weight]),
+        )
+
+    def _solve(self) -> None:
+        self._rate = np.zeros(len(self._slots))
+        if not len(self._paths.owner):
+            self._levels.clear()
+            return
+        rates: Floats = self._levels.solve(self._paths, len(self._slots), self._fetches())
+        np.multiply(rates, self._streams, out=self._rate, where=self._streams > 0)
+
+    def _fetches(self) -> Fetches | None:
+        by_log: dict[OutputIndex, list[int]] = {}
+        for flow in self._spreads:
+            by_log.setdefault(flow.outputs, []).extend((flow.slot, *flow.range))
+        if not by_log:
+            return None
+        tables = {outputs: np.array(rows).reshape(-1, 3).T for outputs, rows in by_log.items()}
+        slots = np.concatenate([table[0] for table in tables.values()])
+        ranges = [(outputs, table[1], table[2]) for outputs, table in tables.items()]
+        return Fetches(slots, self._streams[slots], *gather(ranges, len(self._serving)))
+
+
+def _paths(rows: list[tuple[int, Uses, int]]) -> Paths:
+    """From each owner with its uses and its streams."""
+    return Paths(
+        np.array([owner for owner, uses, _ in rows for _ in uses], dtype=np.int64),
+        np.array([resource.index for _, uses, _ in rows for resource in uses], dtype=np.int64),
+        np.array([times * streams for _, uses, streams in rows for times in uses.values()]),
+    )

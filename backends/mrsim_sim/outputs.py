@@ -1,0 +1,109 @@
+"""The log of completed maps as arrays, so that a fetch of any length costs the same to start."""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mrsim.core.log import OutputLog
+from mrsim_sim.levels import Floats, Ints
+
+if TYPE_CHECKING:
+    from mrsim_sim.machine import SimMachine
+
+Positions = frozenset[int]
+
+
+class OutputIndex:
+    """For each position in a log: the output's machine, its bytes, and whether it is there."""
+
+    def __init__(self, log: OutputLog, machines: Mapping[str, "SimMachine"]) -> None:
+        self._log, self._machines = log, machines
+        self.sources: list[SimMachine] = []
+        self.sizes: list[float] = []
+        self._sums = [0.0]
+        self._on: defaultdict[SimMachine, list[int]] = defaultdict(list)
+        self._lost: list[int] = []  # in order
+        self._is_lost: set[int] = set()
+        self._cache: dict[tuple[int, int, Positions], tuple[Positions, float]] = {}
+        self._source, self._size, self._standing = np.zeros(0, np.int64), np.zeros(0), np.zeros(0)
+
+    def extend(self, stop: int) -> None:
+        for position in range(len(self.sources), stop):
+            output = self._log.entries[position]
+            source = self._machines.get(output.worker)
+            size = source.outputs.get(output.attempt) if source else None
+            if source is None or size is None:
+                source, size = next(iter(self._machines.values())), 0.0
+                self._lost.append(position)
+                self._is_lost.add(position)
+            else:
+                self._on[source].append(position)
+            self.sources.append(source)
+            self.sizes.append(size)
+            self._sums.append(self._sums[-1] + size)
+
+    def on(self, machine: "SimMachine", start: int, stop: int) -> list[int]:
+        return _within(self._on[machine], start, stop)
+
+    def standing(self, positions: Iterable[int]) -> list[int]:
+        return sorted(set(positions) - self._is_lost)
+
+    def lose(self, machine: "SimMachine") -> None:
+        """Its disk has been wiped."""
+        positions = self._on.pop(machine, [])
+        for position in positions:
+            insort(self._lost, position)
+        self._is_lost.update(positions)
+        self.arrays()[2][positions] = 0
+        self._cache.clear()
+
+    def survey(self, start: int, stop: int, skip: Positions) -> tuple[Positions, float]:
+        """Of the wanted outputs in a range: those that are lost, and the bytes of the others."""
+        total = self._sums[stop] - self._sums[start]
+        if not skip and not (self._lost and self._lost[-1] >= start):
+            return skip, total
+        key = (start, stop, skip)
+        if key not in self._cache:  # reducers tend to ask for the same ranges
+            if len(self._cache) >= 64:
+                self._cache.clear()
+            lost = frozenset(_within(self._lost, start, stop)) - skip
+            self._cache[key] = lost, max(0.0, total - sum(map(self.sizes.__getitem__, lost | skip)))
+        return self._cache[key]
+
+    def arrays(self) -> tuple[Ints, Floats, Floats]:
+        """Each output's machine, its bytes, and its bytes unless it is lost."""
+        if (known := len(self._source)) < len(self.sources):
+            self._source = np.append(self._source, [m.index for m in self.sources[known:]])
+            self._size = np.append(self._size, self.sizes[known:])
+            self._standing = np.append(self._standing, self._size[known:])
+        return self._source, self._size, self._standing
+
+
+def _within(positions: list[int], start: int, stop: int) -> list[int]:
+    return positions[bisect_left(positions, start) : bisect_left(positions, stop)]
+
+
+def gather(
+    ranges: list[tuple[OutputIndex, Ints, Ints]], machines: int, standing: bool = True
+) -> tuple[Ints, Ints, Ints, Floats]:
+    """Ranges of logs as ranges of one short list of pieces: starts, stops, sources and sizes."""
+    parts, offset = [], 0
+    for outputs, start, stop in ranges:
+        low, high = start.min(), stop.max()
+        source, size, size_left = (array[low:high] for array in outputs.arrays())
+        start, stop, size = start - low, stop - low, size_left if standing else size
+        if len(size) > 4 * machines and len(size) > 2 * machines * len(
+            cuts := np.union1d(start, stop)
+        ):
+            # No range begins or ends between two cuts, so there a machine's outputs act as one.
+            first = np.repeat(np.arange(len(cuts) - 1) * machines, np.diff(cuts))
+            size = np.bincount(first + source, size, (len(cuts) - 1) * machines)
+            source = np.tile(np.arange(machines), len(cuts) - 1)
+            start, stop = (np.searchsorted(cuts, ends) * machines for ends in (start, stop))
+        parts.append((start + offset, stop + offset, source, size))
+        offset += len(size)
+    starts, stops, sources, sizes = map(np.concatenate, zip(*parts, strict=True))
+    return starts, stops, sources, sizes

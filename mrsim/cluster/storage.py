@@ -1,0 +1,107 @@
+"""Cluster files: TOML, with the fields of `Cluster` and a `[[machines]]` table for each kind."""
+
+from collections.abc import Mapping
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict
+
+from mrsim.cluster.checks import check_cluster, check_size
+from mrsim.cluster.model import Cluster, Link, Machine
+from mrsim.core.names import Timing
+from mrsim.errors import MrsimError
+from mrsim.files import convert, read_toml, write_toml
+from mrsim.units import size_bytes
+
+VERSION = 1
+
+
+class _Group(msgspec.Struct):
+    """The keys of a `[[machines]]` table that say which machines it describes."""
+
+    count: int | None = None
+    names: list[str] | None = None
+    name: str | None = None
+    rack: str | None = None
+    racks: int = 1
+
+
+def read_cluster(path: str | Path) -> Cluster:
+    table = read_toml(path, VERSION)
+    machines: list[Machine] = []
+    for number, group in enumerate(_tables(table, "machines", path), 1):
+        machines += _machines(group, machines, f"{path}, [[machines]] {number}")
+    links = [
+        convert(with_rates(link, str(path)), Link, f"{path}, [[links]] {number}")
+        for number, link in enumerate(_tables(table, "links", path), 1)
+    ]
+    if not machines:
+        raise MrsimError(f"{path} has no machines. Add a [[machines]] table with a `count`.")
+    timing = convert(table.pop("timing", {}), Timing, f"{path}, [timing]")
+    parts = {"machines": machines, "links": links, "timing": timing}
+    cluster = convert({"name": Path(path).stem} | table | parts, Cluster, str(path))
+    check_cluster(cluster, str(path))
+    return cluster
+
+
+def write_cluster(cluster: Cluster, path: str | Path, comment: str = "") -> None:
+    """`read_cluster` gives back an equal one. `comment` heads the file."""
+    table = {"version": VERSION} | asdict(cluster)
+    table["machines"] = [
+        {"names": [machine.name for machine in like]} | fields
+        for fields, like in groupby(cluster.machines, _unnamed)
+    ]
+    if not cluster.links:
+        del table["links"]
+    write_toml(path, table, comment)
+
+
+def with_rates(fields: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """The fields, with rates such as "100MB/s" or "10Gbit/s" as numbers of bytes."""
+    result = dict(fields)
+    for name, value in fields.items():
+        if name.endswith("bytes_per_s") and isinstance(value, str):
+            size = value.strip().removesuffix("/s").removesuffix("ps")
+            in_bits = size.lower().endswith("bit") or (size.endswith("b") and not size.islower())
+            try:
+                result[name] = size_bytes(size.lower().removesuffix("it")) / (8 if in_bits else 1)
+            except ValueError:
+                raise MrsimError(
+                    f'{where}: {name} cannot be {value!r}. Give a rate, as "100MB" or "10Gbit".'
+                ) from None
+    return result
+
+
+def _unnamed(machine: Machine) -> dict[str, Any]:
+    return {name: value for name, value in asdict(machine).items() if name != "name"}
+
+
+def _tables(table: dict[str, Any], key: str, path: str | Path) -> list[dict[str, Any]]:
+    found = table.pop(key, [])
+    found = [found] if isinstance(found, dict) else found
+    if not isinstance(found, list) or not all(isinstance(item, dict) for item in found):
+        raise MrsimError(f"{path}: `{key}` must be tables. Start each with the line [[{key}]].")
+    return found
+
+
+def _machines(table: dict[str, Any], earlier: list[Machine], where: str) -> list[Machine]:
+    keys = [key for key in _Group.__struct_fields__ if key in table]
+    group = convert({key: table.pop(key) for key in keys}, _Group, where)
+    if len({"count", "names", "name"} & {*keys}) > 1 or {"rack", "racks"} <= {*keys}:
+        raise MrsimError(f"{where}: give one of count, names and name, and rack or racks.")
+    names = [group.name] if group.name else group.names
+    count = len(names) if names is not None else 1 if group.count is None else group.count
+    if not 1 <= group.racks <= count:
+        raise MrsimError(f"{where}: give at least one rack, and as many machines as racks.")
+    check_size(len(earlier) + count, where)
+    names = names or [f"m{len(earlier) + n}" for n in range(count)]
+    first_rack = 0 if group.rack else len({machine.rack for machine in earlier})
+    like = convert(with_rates(table, where) | {"name": "", "rack": ""}, Machine, where)
+    return [
+        msgspec.structs.replace(
+            like, name=name, rack=group.rack or f"r{first_rack + n * group.racks // count}"
+        )
+        for n, name in enumerate(names)
+    ]
