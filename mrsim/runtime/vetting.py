@@ -25,8 +25,8 @@ def vet(given: Any, spec: JobSpec, workers: Container[str]) -> list[m.Command]:
             _vet_attempt(command.attempt, spec)
         elif kind not in _OTHERS:
             raise BadCommand(f"{command!r} is not a command. Return Run, Commit and the like.")
-        elif kind is m.Finish and not isinstance(command.counters, dict):
-            raise BadCommand(f"Finish takes a dict of counters, not {command.counters!r}.")
+        elif kind is m.Finish and not _are_counters(command.counters):
+            raise BadCommand(f"Finish takes a dict of names and counts, not {command.counters!r}.")
         if (
             kind in _WITH_OUTPUTS
             and type(command.outputs) is not LogPrefix
@@ -41,9 +41,15 @@ def vet(given: Any, spec: JobSpec, workers: Container[str]) -> list[m.Command]:
     return commands
 
 
+def _are_counters(counters: Any) -> bool:
+    return isinstance(counters, dict) and all(
+        isinstance(name, str) and isinstance(count, int) for name, count in counters.items()
+    )
+
+
 def _vet_attempt(attempt: Any, spec: JobSpec) -> None:
-    if type(attempt) is not Attempt:
-        raise BadCommand(f"{attempt!r} is no attempt. Use Attempt(task, number).")
+    if type(attempt) is not Attempt or not type(attempt.number) is type(attempt.epoch) is int:
+        raise BadCommand(f"{attempt!r} is no attempt. Use Attempt(task, number), with an integer.")
     task = attempt.task
     if (
         type(task) is not Task
