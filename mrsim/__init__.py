@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from mrsim.errors import MrsimError as MrsimError
     from mrsim.grading.grader import grade as grade
     from mrsim.grading.lab import start_lab as start_lab
+    from mrsim.experiments.api import experiment as experiment
     from mrsim.jobs.chain import Chain as Chain
     from mrsim.jobs.check import check as check
     from mrsim.jobs.context import count as count
@@ -46,6 +47,7 @@ _HOMES = {
     "check": "mrsim.jobs.check",
     "count": "mrsim.jobs.context",
     "current_task": "mrsim.jobs.context",
+    "experiment": "mrsim.experiments.api",
     "faults": "mrsim.cluster",
     "grade": "mrsim.grading.grader",
     "records": "mrsim.jobs.inputs",

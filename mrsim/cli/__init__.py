@@ -8,6 +8,7 @@ from mrsim.errors import MrsimError
 
 # Each names a module of this package, with a function or a Typer group called `command`.
 COMMANDS = (
+    "experiment",
     "run",
     "simulate",
     "check",

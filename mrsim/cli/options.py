@@ -22,6 +22,12 @@ Params = Annotated[
     list[str] | None,
     typer.Option("--param", "-p", metavar="NAME=VALUE", help="A parameter of the job."),
 ]
+Processes = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Runs at once. By default one to a core.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Spread the runs over a Dask cluster.")
+]
 
 
 def with_settings(*without: str) -> Callable[[F], F]:

@@ -11,7 +11,7 @@ _DEPARTMENTS = ["Design", "Finance", "Legal", "Research", "Sales, Europe", "Supp
 Files = dict[str, list[str]]
 
 
-def _names(rng: random.Random, count: int) -> list[str]:
+def made_up_words(rng: random.Random, count: int) -> list[str]:
     names: dict[str, None] = {}
     while len(names) < count:
         names["".join(rng.choices(_SYLLABLES, k=rng.randint(1, 4)))] = None
@@ -24,7 +24,7 @@ def _skewed(rng: random.Random, items: list[str], count: int) -> list[str]:
 
 
 def _text(rng: random.Random) -> Files:
-    words = _names(rng, 400)
+    words = made_up_words(rng, 400)
     return {
         f"text-{n}.txt": [" ".join(_skewed(rng, words, rng.randint(4, 12))) for _ in range(300)]
         for n in (1, 2, 3)
@@ -32,14 +32,14 @@ def _text(rng: random.Random) -> Files:
 
 
 def _urls(rng: random.Random) -> list[str]:
-    return [f"https://{rng.choice('abcde')}.example/{name}" for name in _names(rng, 60)]
+    return [f"https://{rng.choice('abcde')}.example/{name}" for name in made_up_words(rng, 60)]
 
 
 def _log(rng: random.Random) -> Files:
     lines = [
         f"192.0.2.{rng.randint(1, 254)} - - [06/Dec/2004:10:{n // 60:02}:{n % 60:02} -0800] "
         f'"GET /{page}.html HTTP/1.1" {rng.choice([200, 200, 304, 404])} {rng.randint(90, 9000)}'
-        for n, page in enumerate(_skewed(rng, _names(rng, 40), 600))
+        for n, page in enumerate(_skewed(rng, made_up_words(rng, 40), 600))
     ]
     return {"access.log": lines}
 
@@ -50,7 +50,7 @@ def _links(rng: random.Random) -> Files:
 
 
 def _pages(rng: random.Random) -> Files:
-    words = _names(rng, 200)
+    words = made_up_words(rng, 200)
     return {"pages.txt": [" ".join([url, *_skewed(rng, words, 40)]) for url in _urls(rng)]}
 
 
@@ -58,7 +58,7 @@ def _staff(rng: random.Random) -> Files:
     rows = [
         f'{n},{name.title()},"{rng.choice(_DEPARTMENTS)}",{rng.randint(20, 66)},'
         f"{rng.randint(3_000_000, 12_000_000) / 100:.2f}"
-        for n, name in enumerate(_names(rng, 300), 1)
+        for n, name in enumerate(made_up_words(rng, 300), 1)
     ]
     return {"staff.csv": ["id,name,department,age,salary", *rows]}
 
@@ -66,13 +66,13 @@ def _staff(rng: random.Random) -> Files:
 def _cities(rng: random.Random) -> Files:
     rows = [
         f"{name.title()},{rng.randint(5_000, 9_000_000)},{rng.randint(100, 20_000) / 10}"
-        for name in _names(rng, 300)
+        for name in made_up_words(rng, 300)
     ]
     return {"cities.csv": ["city,population,area", *rows]}
 
 
 def _staff_and_trips(rng: random.Random) -> Files:
-    places = _names(rng, 20)
+    places = made_up_words(rng, 20)
     rows = [f"{rng.randint(1, 330)},{rng.choice(places)},{rng.randint(1, 14)}" for _ in range(400)]
     return _staff(rng) | {"trips.csv": ["id,destination,days", *rows]}
 

@@ -1,0 +1,107 @@
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mrsim.cli.options import (
+    Json,
+    Params,
+    Processes,
+    Scheduler,
+    parse_params,
+    typed,
+    with_settings,
+)
+from mrsim.cli.output import print_json
+
+RESULTS = Path("mrsim-results")
+_WHAT = "failures (the default), granularity, locality, backups, combiner, paper, or a TOML file."
+
+
+def _option(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+@with_settings("Record")
+def command(
+    source: Annotated[str | None, typer.Argument(metavar="[NAME|FILE]", help=_WHAT)] = None,
+    backend: Annotated[
+        str, _option("NAME", "sim, or tcp to predict each run and then measure it.")
+    ] = "sim",
+    job: Annotated[str | None, _option("NAME|FILE", "The job. By default wordcount.")] = None,
+    param: Params = None,
+    input: Annotated[
+        list[str] | None, _option("PATH", "Files, folders, globs. By default made-up text.")
+    ] = None,
+    input_size: Annotated[
+        str | None, _option("SIZE", "The size that the input stands for in a simulation.")
+    ] = None,
+    seeds: Annotated[str | None, _option("N", "Runs of each arm, from --seed upwards.")] = None,
+    output: Annotated[
+        Path | None, _option("DIR", f"By default a folder in {RESULTS}.", "--output", "-o")
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Drop the results that the folder holds.")
+    ] = False,
+    processes: Processes = None,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+    **settings: Any,
+) -> None:
+    """Compare arms over many seeds: a table, a CSV and a figure."""
+    from mrsim.experiments.api import experiment
+
+    work = {"job": job, "params": parse_params(param) or None, "input_size": input_size}
+    work |= {"input": input[0] if input and len(input) == 1 else input or None, "seeds": seeds}
+    try:
+        with _progress() as progress:
+            result = experiment(
+                source,
+                backend=backend,
+                output=output,
+                under=RESULTS,
+                overwrite=overwrite,
+                scheduler=scheduler,
+                processes=processes,
+                progress=progress,
+                **typed(work | settings),
+            )
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from the finished runs.", file=sys.stderr)
+        raise
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print(f"{result}\n\nSaved in {result.folder}: runs.csv, figure.png, report.html")
+    if not result.ok:
+        sys.exit("Error: not every run finished with the right output. See the notes.")
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal, and a line every few seconds in a log."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+
+        columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
+        console = Console(file=sys.stderr)
+        with Progress(
+            *columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
+        ) as bars:
+            bar = bars.add_task("runs", total=None)
+            yield lambda done, total: bars.update(bar, completed=done, total=total)
+        return
+    next_s = 0.0
+
+    def log(done: int, total: int) -> None:
+        nonlocal next_s
+        if done == total or time.monotonic() >= next_s:
+            next_s = time.monotonic() + 5
+            print(f"{done:,} of {total:,} runs done", file=sys.stderr)
+
+    yield log

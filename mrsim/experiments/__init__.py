@@ -1,0 +1,1 @@
+"""Experiments: arms that share each seed's faults, and what their differences show."""

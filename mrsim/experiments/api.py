@@ -1,0 +1,141 @@
+"""`mrsim.experiment`."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from mrsim.errors import MrsimError
+from mrsim.experiments import folder as files
+from mrsim.experiments import sources
+from mrsim.experiments.design import Arm, Design, make_design
+from mrsim.experiments.folder import Folder
+from mrsim.experiments.provenance import describe, digest, environment
+from mrsim.experiments.result import ExperimentResult
+from mrsim.experiments.rows import about, notes_on, tidy_rows, to_csv
+from mrsim.experiments.runner import Progress, Runner, Trials
+from mrsim.experiments.setups import Hazards, Setup, Setups
+from mrsim.parallel import open_executor
+from mrsim.runtime.backend import find_backend
+from mrsim.trace import Trace
+
+_OWN_DESIGN = ("arms", "vary", "comparison")
+_OF_TABLE = (*_OWN_DESIGN, "question", "title", "metrics", "tcp")
+
+
+def experiment(
+    source: str | Path | None = None,
+    *,
+    backend: str = "sim",
+    output: str | Path | None = None,
+    under: str | Path | None = None,
+    overwrite: bool = False,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    processes: int | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> ExperimentResult:
+    """Compare arms over many seeds, each seed's faults being the same for all arms.
+
+    `source` is a named experiment or a TOML file. The other keywords are the keys of such a
+    file, and take its values' place: `job`, `input`, `seeds`, `vary={"maps": [10, 20]}`,
+    `arms={"name": {...}}`, and the settings of `mrsim.run`. With neither a source nor anything
+    to vary, the experiment is `failures`.
+
+    Results are saved in the folder `output`, or in one inside `under` that is named for the
+    experiment; a run that is saved there is not made again. Runs are spread over this machine's
+    cores, or over `executor`, or over the Dask cluster at the address `scheduler`.
+    """
+    backend = find_backend(backend).name
+    if backend not in ("sim", "tcp"):
+        raise MrsimError(
+            f"An experiment compares ways to schedule, and {backend} has only its own. "
+            "Use --backend sim or tcp."
+        )
+    given = {key: value for key, value in settings.items() if value is not None}
+    given = sources.anchored(given, Path.cwd())
+    if source is None and not given.keys() & _OWN_DESIGN:
+        source = sources.DEFAULT
+    file = None if source is None else sources.find_file(source)
+    name, table = (file.stem, sources.read_table(file)) if file else ("experiment", {})
+    present: Callable[..., ExperimentResult] = ExperimentResult
+    if file == sources.NAMED / "paper.toml":
+        if backend != "sim":
+            raise MrsimError("The paper's 1,800 machines are only simulated. Leave --backend out.")
+        present = import_module("mrsim.experiments.paper").presenter(given.pop("input", None))
+    if given.keys() & _OWN_DESIGN:
+        table = {k: v for k, v in table.items() if k not in (*_OWN_DESIGN, "question", "title")}
+    table |= {key: given.pop(key) for key in _OF_TABLE if key in given}
+    design = make_design(table, given, backend)
+    maker = Setups()
+    setups = {arm: maker.make(arm.values) for arm in design.arms}
+
+    with open_executor(executor, scheduler, processes) as pool:
+        folder = _claim(name, backend, design, setups, output, under, overwrite)
+        runner = Runner(folder, progress)
+        predictions: Trials = {}
+        trials = runner.simulate(design, setups, pool)
+
+    def traces(chosen: Trials) -> dict[str, Trace]:
+        return {arm.name: runner.traces[t.key] for (arm, _), t in chosen.items() if t.traced}
+
+    rows = tidy_rows(design, trials, predictions, runner.outcomes)
+    notes = notes_on(design, rows)
+    if reused := len(runner.reused):
+        notes.append(
+            f"{reused:,} of {runner.done:,} runs were already saved. To make them again, "
+            "pass --overwrite."
+        )
+    result = present(
+        name=name,
+        backend=backend,
+        design=design,
+        about=about(design, setups, rows),
+        runs=rows,
+        notes=notes,
+        traces=traces(trials),
+        predicted_traces=traces(predictions),
+        folder=folder and folder.path,
+    )
+    if folder:
+        _save(result, folder)
+    return result
+
+
+def _claim(
+    name: str,
+    backend: str,
+    design: Design,
+    setups: dict[Arm, Setup],
+    output: str | Path | None,
+    under: str | Path | None,
+    overwrite: bool,
+) -> Folder | None:
+    arms = {}
+    for arm, setup in setups.items():
+        hazards = Hazards.of(arm.values, setup.cluster())
+        rates = {"fail_rate": hazards.fail_rate, "straggler_rate": hazards.straggler_rate}
+        arms[arm.name] = setup.described | rates | {"faults": describe(hazards.written)}
+    # Seeds are left out, so that asking for more keeps the runs that there are.
+    identity = digest([backend, list(arms.items()), environment()["source"]])
+    if output is None:
+        if under is None:
+            return None
+        output = Path(under, f"{name}-{identity[:6]}")
+    manifest = {"experiment": name, "backend": backend, "seeds": list(design.seeds)}
+    manifest |= environment() | {"arms": arms}
+    return Folder(Path(output).expanduser(), identity, manifest, overwrite)
+
+
+def _save(result: ExperimentResult, folder: Folder) -> None:
+    folder.write(files.RUNS, to_csv(result.runs))
+    folder.write(files.SUMMARY, to_csv(result.summary))
+    with suppress(TypeError):  # a design that holds Python objects is repeated by its script
+        repeat = {"version": sources.VERSION} | result.design.table
+        folder.write(files.REPEAT, msgspec.toml.encode(repeat))
+    folder.write(files.FIGURE, result.figure().png())

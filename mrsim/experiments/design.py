@@ -1,0 +1,280 @@
+"""What an experiment compares: from its table, as written in TOML or Python, to its arms.
+
+A setting is looked up in the arm, then in what the caller gave, then in the comparison, and
+last at the top of the experiment.
+"""
+
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from itertools import islice, product
+from typing import Any
+
+from mrsim import units
+from mrsim.errors import MrsimError
+from mrsim.experiments.metrics import DEFAULT_METRICS, METRICS
+from mrsim.files import suggest
+from mrsim.settings import Settings
+
+MAX_SEEDS, MAX_ARMS, MAX_RUNS = 10_000, 1_000, 100_000
+DEFAULT_SEEDS = 10
+
+Values = dict[str, Any]
+
+# What is run, as against the settings, which say how.
+WORK = ("job", "input", "params", "combiner", "corpus_size", "workload", "input_size")
+_SETTINGS = {s.name: s for s in fields(Settings) if s.name not in ("seed", "trace")}
+_OF_COMPARISON = ("title", "arms", "vary", "metrics")
+_OF_EXPERIMENT = ("question", "seeds", "seed", "comparison")
+_PARSERS = {name: setting.metadata["parse"] for name, setting in _SETTINGS.items()} | {
+    "combiner": units.flag,
+    "corpus_size": units.size_bytes,
+    "input_size": units.size_bytes,
+}
+# Each of these, once given, stands in for the others of an outer layer.
+_REPLACES = {"job": ("workload", "params"), "workload": ("job", "input"), "input_size": ("scale",)}
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    name: str
+    group: str  # the arms that differ from this one in the last factor only
+    level: str  # of the last factor
+    values: Values
+    labels: dict[str, str]  # each factor's level
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    title: str
+    factor: str  # the last factor, or "arm" where arms are only named
+    arms: tuple[Arm, ...]
+    metrics: tuple[str, ...]
+
+    def groups(self) -> dict[str, list[Arm]]:
+        """Each group's first arm is its baseline."""
+        groups: dict[str, list[Arm]] = {}
+        for arm in self.arms:
+            groups.setdefault(arm.group, []).append(arm)
+        return groups
+
+    @property
+    def numeric(self) -> bool:
+        return all(type(arm.values.get(self.factor)) in (int, float) for arm in self.arms)
+
+
+@dataclass(frozen=True)
+class Design:
+    question: str
+    seeds: range
+    comparisons: tuple[Comparison, ...]
+    table: Values  # the same design with all that the caller gave written in, to repeat it
+
+    @property
+    def arms(self) -> list[Arm]:
+        return [arm for comparison in self.comparisons for arm in comparison.arms]
+
+
+def make_design(table: Values, given: Values, backend: str) -> Design:
+    top = _for_backend(table, backend)
+    _check_keys(top, *_OF_EXPERIMENT, *_OF_COMPARISON)
+    _check_keys(given, "seeds", "seed")
+    head = {key: (top | given)[key] for key in _OF_EXPERIMENT if key in top | given}
+    given, top = _without(given, _OF_EXPERIMENT), _without(top, _OF_EXPERIMENT)
+    parts = head.pop("comparison", [{}])
+    if not isinstance(parts, list) or not parts or not all(isinstance(p, dict) for p in parts):
+        raise MrsimError("Start each comparison with a line that says [[comparison]].")
+    first = Settings(seed=head.get("seed", 0)).seed
+    count = _parse("seeds", head.get("seeds", DEFAULT_SEEDS), units.whole(1, MAX_SEEDS))
+    written = [_layer(top, _for_backend(part, backend), given) for part in parts]
+    for part in written:
+        _add_levels(part, given)
+    comparisons = tuple(c for c in map(_comparison, written) if c.arms)
+    if not comparisons:
+        raise MrsimError(
+            "Every arm sets a placement or backup policy, and a coordinator makes those choices "
+            "itself. Leave --coordinator out, or choose another experiment."
+        )
+    question = str(head.get("question", ""))
+    design = Design(
+        question, range(first, first + count), comparisons, head | {"comparison": written}
+    )
+    names = [arm.name for arm in design.arms]
+    if len(names) * count > MAX_RUNS:
+        raise MrsimError(
+            f"{len(names):,} arms with {count:,} seeds are more than {MAX_RUNS:,} runs. "
+            "Lower --seeds, or divide the experiment."
+        )
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise MrsimError(f"Two arms are called {twice!r}. Give each its own name in `arms`.")
+    return design
+
+
+def label(value: Any) -> str:
+    """A level, as tables show it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    if isinstance(value, str | os.PathLike) and os.path.isabs(value):  # noqa: PTH117
+        return os.path.basename(value)  # noqa: PTH119
+    if isinstance(value, str | int | os.PathLike | None):
+        return str(value)
+    if isinstance(value, list | tuple):
+        return " + ".join(map(label, value)) or "none"
+    if isinstance(value, dict):
+        return " ".join(f"{key}={label(item)}" for key, item in value.items())
+    return str(getattr(value, "__name__", getattr(value, "name", type(value).__name__)))
+
+
+def _for_backend(table: Values, backend: str) -> Values:
+    """A `tcp` table holds what differs on real machines, where runs must be few and small."""
+    real = _table(table, "tcp", "[tcp]")
+    return _layer(_without(table, ["tcp"]), real if backend == "tcp" else {})
+
+
+def _layer(*layers: Values) -> Values:
+    merged: Values = {}
+    for layer in layers:
+        gone = [old for new in layer for old in _REPLACES.get(new, ())]
+        if "cluster" in layer:
+            gone += ["machines", "racks", "map_slots", "reduce_slots", "oversubscription"]
+        elif "machines" in layer:
+            gone += ["racks"] if _racks_outnumber(merged, layer) else []
+        merged = _without(merged, gone)
+        params = _table(merged, "params", "params") | _table(layer, "params", "params")
+        merged |= layer | ({"params": params} if params else {})
+    return merged
+
+
+def _racks_outnumber(outer: Values, layer: Values) -> bool:
+    sizes = Settings(machines=layer["machines"], racks=outer.get("racks"))
+    return (sizes.racks or 0) > (sizes.machines or 0)
+
+
+def _add_levels(part: Values, given: Values) -> None:
+    """A given setting that a comparison varies, such as the user's own policy, joins its levels."""
+    vary = dict(_table(part, "vary", '{ maps = [10, 20], backups = ["none", "paper"] }'))
+    for name in given.keys() & vary.keys():
+        levels = vary[name]
+        if isinstance(levels, dict):
+            vary[name] = levels | {label(given[name]): given[name]}
+        elif isinstance(levels, list):
+            vary[name] = [*levels, given[name]]
+    if vary:
+        part["vary"] = vary
+
+
+def _comparison(part: Values) -> Comparison:
+    _check_keys(part, *_OF_COMPARISON)
+    base = _parsed(_without(part, _OF_COMPARISON), {})
+    axes: dict[str, list[tuple[str, Values]]] = {}
+    if named := _table(part, "arms", "{ small = { maps = 10 }, large = { maps = 100 } }"):
+        axes["arm"] = [
+            (str(name), _parsed(_table(named, name, "{ maps = 10 }"), base)) for name in named
+        ]
+    for name, levels in part.get("vary", {}).items():
+        if name == "params" and isinstance(levels, dict):
+            for param, each in levels.items():
+                axes[param] = [(label(v), {"params": {param: v}}) for v in _listed(param, each)]
+        else:
+            axes[name] = _levels(name, levels, base)
+    if not axes:
+        raise MrsimError(
+            "The experiment has nothing to compare. Give it `vary`, as in maps = [10, 20, 40], "
+            "or `arms`."
+        )
+    if math.prod(map(len, axes.values())) > MAX_ARMS:
+        raise MrsimError(f"The factors make more than {MAX_ARMS:,} arms. Give fewer levels.")
+    arms = []
+    for choice in product(*axes.values()):
+        words = [t if n == "arm" else f"{n}={t}" for n, (t, _) in zip(axes, choice, strict=True)]
+        values = _layer(base, *(layer for _, layer in choice))
+        policies = any(layer.keys() & {"placement", "backups"} for _, layer in choice)
+        if values.get("coordinator") is None or not policies:
+            labels = {name: text for name, (text, _) in zip(axes, choice, strict=True)}
+            arms.append(Arm(", ".join(words), ", ".join(words[:-1]), choice[-1][0], values, labels))
+    metrics = tuple(_listed("metrics", part.get("metrics", DEFAULT_METRICS)))
+    for metric in metrics:
+        if not isinstance(metric, str) or not (metric in METRICS or metric.startswith("counters.")):
+            raise MrsimError(f"There is no metric {metric!r}. {suggest(str(metric), METRICS)}")
+    metrics = tuple(dict.fromkeys(("makespan_s", *metrics)))
+    return Comparison(str(part.get("title", "")), list(axes)[-1], tuple(arms), metrics)
+
+
+def _levels(name: str, levels: Any, base: Values) -> list[tuple[str, Values]]:
+    if isinstance(levels, Mapping) and levels:
+        return [(str(text), _parsed({name: value}, base)) for text, value in levels.items()]
+    values: list[Any] = []
+    for level in _listed(name, levels):
+        value = _parsed({name: level}, base).get(name)
+        if value not in values:
+            values.append(value)
+    if all(type(value) in (int, float) for value in values):
+        values.sort()
+    sized = _PARSERS.get(name) is units.size_bytes
+    texts = [units.format_bytes(v) if sized and v else label(v) for v in values]
+    return [
+        (f"{text} #{n}" if texts.count(text) > 1 else text, {name: value})
+        for n, (text, value) in enumerate(zip(texts, values, strict=True), 1)
+    ]
+
+
+def _parsed(layer: Values, base: Values) -> Values:
+    _check_keys(layer)
+    return {name: _value(name, value, base) for name, value in layer.items()}
+
+
+def _value(name: str, value: Any, base: Values) -> Any:
+    parse = _PARSERS.get(name)
+    if parse is None or value is None:
+        return value
+    if times := isinstance(value, str) and re.fullmatch(r"(\d+\.?\d*)x", value.strip()):
+        if type(base.get(name)) not in (int, float):
+            raise MrsimError(f"{value} is a multiple of {name}, so set {name} outside the arms.")
+        value = round(float(times[1]) * base[name], 9)
+        if parse is units.probability:
+            value = min(value, 1)
+        elif isinstance(base[name], int):
+            value = max(1, round(value))
+    return _parse(name, value, parse)
+
+
+def _parse(name: str, value: Any, parse: Any) -> Any:
+    try:
+        return parse(value)
+    except (ValueError, TypeError) as error:
+        many = " To compare several values, list them under `vary`." * isinstance(value, list)
+        flag = name.replace("_", "-")
+        raise MrsimError(f"--{flag} cannot be {value!r}: {error}.{many}") from None
+
+
+def _check_keys(table: Values, *also: str) -> None:
+    known = [*_SETTINGS, *WORK, *also]
+    for key in table:
+        if key in (*_OF_EXPERIMENT, "backend") and key not in known:
+            place = "with --backend" if key == "backend" else "at the top, before any [table]"
+            raise MrsimError(f"`{key}` holds for the whole experiment. Give it {place}.")
+        if key not in known:
+            raise MrsimError(f"An experiment has no setting {key!r}. {suggest(str(key), known)}")
+
+
+def _table(table: Values, key: str, example: str) -> Values:
+    found = table.get(key, {})
+    if not isinstance(found, Mapping):
+        raise MrsimError(f"`{key}` cannot be {found!r}. Give a table, such as {example}.")
+    return dict(found)
+
+
+def _listed(name: str, levels: Any) -> list[Any]:
+    many = isinstance(levels, Iterable) and not isinstance(levels, str | Mapping)
+    if not (found := list(islice(levels, MAX_ARMS + 1)) if many else []):
+        raise MrsimError(f"`{name}` cannot be {levels!r} here. Give a list of values in [ ].")
+    return found
+
+
+def _without(table: Values, keys: Iterable[str]) -> Values:
+    dropped = set(keys)
+    return {key: value for key, value in table.items() if key not in dropped}

@@ -1,0 +1,106 @@
+"""An experiment's folder: each run is saved as it ends, and the user's files are never touched."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from mrsim.errors import MrsimError
+from mrsim.experiments.trial import Outcome
+from mrsim.trace import Trace
+
+VERSION = 1
+MANIFEST, JOURNAL, TRACES = "experiment.json", "journal.jsonl", "traces"
+RUNS, SUMMARY, FIGURE, REPORT = "runs.csv", "summary.csv", "figure.png", "report.html"
+REPEAT, CLUSTERS = "repeat.toml", "calibration.json"
+_FILES = (JOURNAL, RUNS, SUMMARY, FIGURE, REPORT, REPEAT, CLUSTERS)
+_TRACE = re.compile(r"\w+-[0-9a-f]{16}\.jsonl")
+
+
+class _Stamp(msgspec.Struct, tag="mrsim-experiment", tag_field="format"):
+    format_version: int
+    design: str
+
+
+class Folder:
+    def __init__(self, path: Path, design: str, about: dict[str, Any], overwrite: bool) -> None:
+        """Claim the folder for the experiment whose digest is `design`, or refuse it."""
+        self.path = path
+        stamp = self._stamp()
+        if stamp and not overwrite and stamp.design != design:
+            raise MrsimError(
+                f"{path} holds the results of another experiment: its settings, its files or "
+                "mrsim's code differ. Choose another folder, or pass --overwrite."
+            )
+        try:
+            if stamp and overwrite:
+                traces = [t for t in (path / TRACES).glob("*") if _TRACE.fullmatch(t.name)]
+                for file in (*traces, *(path / name for name in _FILES)):
+                    file.unlink(missing_ok=True)
+            path.mkdir(parents=True, exist_ok=True)
+            manifest = msgspec.to_builtins(_Stamp(VERSION, design)) | about
+            self.write(MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+            (path / TRACES).mkdir(exist_ok=True)
+        except OSError as error:
+            raise MrsimError(f"Cannot write {path}: {error.strerror}. Choose another -o.") from None
+
+    def _stamp(self) -> _Stamp | None:
+        """None for a folder that has none of our names in it."""
+        if os.path.lexists(self.path) and not self.path.is_dir():
+            raise MrsimError(f"{self.path} exists and is not a folder. Choose another -o.")
+        try:
+            stamp = msgspec.json.decode((self.path / MANIFEST).read_bytes(), type=_Stamp)
+        except (OSError, ValueError):
+            for name in (MANIFEST, TRACES, *_FILES):
+                if os.path.lexists(self.path / name):
+                    raise MrsimError(
+                        f"{self.path} already has a {name} that is not from an experiment, and "
+                        "mrsim will not replace it. Choose another -o."
+                    ) from None
+            return None
+        if stamp.format_version > VERSION:
+            raise MrsimError(
+                f"{self.path} holds results of version {stamp.format_version}, and this mrsim "
+                f"reads up to {VERSION}. Upgrade mrsim, or choose another -o."
+            )
+        return stamp
+
+    def write(self, name: str, content: bytes) -> None:
+        """Whole or not at all."""
+        staged = self.path / f".mrsim-{os.getpid()}"
+        try:
+            staged.write_bytes(content)
+            staged.replace(self.path / name)
+        finally:
+            staged.unlink(missing_ok=True)
+
+    def outcomes(self) -> dict[str, Outcome]:
+        """The saved runs. A line that an interruption cut short is dropped, and made again."""
+        journal, outcomes = self.path / JOURNAL, {}
+        for line in journal.read_bytes().splitlines() if journal.exists() else ():
+            try:
+                outcome = msgspec.json.decode(line, type=Outcome)
+            except ValueError:
+                continue
+            outcomes[outcome.key] = outcome
+        self.write(JOURNAL, msgspec.json.Encoder().encode_lines(outcomes.values()))
+        return outcomes
+
+    def keep(self, outcome: Outcome, trace: Trace | None, backend: str) -> None:
+        if trace:
+            trace.save(self.path / trace_name(outcome.key, backend))
+        with (self.path / JOURNAL).open("ab") as journal:
+            journal.write(msgspec.json.encode(outcome) + b"\n")
+
+    def trace(self, key: str, backend: str) -> Trace | None:
+        try:
+            trace = Trace.load(self.path / trace_name(key, backend))
+        except MrsimError:
+            return None
+        return trace if trace.end else None
+
+
+def trace_name(key: str, backend: str) -> str:
+    return f"{TRACES}/{backend}-{key}.jsonl"

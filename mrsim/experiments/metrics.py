@@ -1,0 +1,120 @@
+"""What is measured in each run, and how tables and figures name it."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import msgspec
+
+from mrsim.cluster.conditions import Conditions
+from mrsim.cluster.faults import Crash, Loss, RackOutage, duration_s
+from mrsim.trace import AttemptRow, Summary, Trace
+from mrsim.trace.records import FaultBegan, WorkerFailed
+from mrsim.units import format_bytes, format_seconds
+
+
+@dataclass(frozen=True)
+class Metric:
+    label: str
+    unit: str = ""  # "s", "%", "B", or none for a count
+
+    def format(self, value: float) -> str:
+        return _FORMATS[self.unit](value)
+
+
+_FORMATS: dict[str, Callable[[float], str]] = {
+    "s": format_seconds,
+    "%": "{:.1%}".format,
+    "B": format_bytes,
+    "": "{:,.1f}".format,
+}
+
+TAIL = "makespan_p95_s"  # the one metric of an arm, not of a run
+METRICS = {
+    "makespan_s": Metric("makespan", "s"),
+    TAIL: Metric("95th percentile", "s"),
+    "crashes": Metric("crashes"),
+    "maps_rerun": Metric("maps rerun"),
+    "reduces_rerun": Metric("reduces rerun"),
+    "recovery_s": Metric("recovery time", "s"),
+    "false_alarms": Metric("false alarms"),
+    "backups": Metric("backup tasks"),
+    "backups_won": Metric("backups won"),
+    "work_s": Metric("total work", "s"),
+    "wasted_fraction": Metric("wasted work", "%"),
+    "startup_fraction": Metric("task start-up", "%"),
+    "idle_fraction": Metric("idle map slots", "%"),
+    "local_fraction": Metric("local reads", "%"),
+    "shuffle_bytes": Metric("shuffle", "B"),
+    "cross_rack_bytes": Metric("across racks", "B"),
+}
+DEFAULT_METRICS = ("crashes", "maps_rerun", "wasted_fraction")
+
+
+def metric(name: str) -> Metric:
+    return METRICS.get(name) or Metric(name.removeprefix("counters."))
+
+
+def measure(summary: Summary, trace: Trace) -> dict[str, Any]:
+    """A run's summary, and the measures that only experiments need."""
+    rows = list(trace.attempts().values())
+    spans = (span for row in rows if row.ended for span in row.ended.spans)
+    startup_s = sum(end - start for activity, start, end in spans if activity == "startup")
+    work_s = sum(row.busy_s for row in rows)
+    outages = _outages(trace)
+    slack_s = 2 * trace.header.spec.timing.timeout_s  # the master may learn of an outage late
+    measures: dict[str, Any] = msgspec.to_builtins(summary)
+    return measures | {
+        "skipped": len(summary.skipped),
+        "startup_fraction": startup_s / work_s if work_s else 0.0,
+        "idle_fraction": _idle_fraction(trace, rows),
+        "recovery_s": _recovery_s(rows, outages, slack_s),
+        "false_alarms": sum(
+            not any(start <= alarm.t <= end + slack_s for start, end in outages[alarm.worker])
+            for alarm in trace.of(WorkerFailed)
+        ),
+    }
+
+
+Outages = defaultdict[str, list[tuple[float, float]]]
+
+
+def _outages(trace: Trace) -> Outages:
+    """When each machine was down."""
+    outages: Outages = defaultdict(list)
+    conditions = Conditions(trace.header.cluster, 0)
+    for began in trace.of(FaultBegan):
+        if isinstance(began.fault, Crash | Loss | RackOutage):
+            lasts_s = duration_s(began.fault)
+            end_s = trace.duration_s if lasts_s is None else began.t + lasts_s
+            for machine in conditions.change(began.fault, active=True):
+                outages[machine].append((began.t, end_s))
+    return outages
+
+
+def _recovery_s(rows: list[AttemptRow], outages: Outages, slack_s: float) -> float | None:
+    """From a crash until the last map that it cost is done again; the mean over such crashes."""
+    commits: defaultdict[str, list[float]] = defaultdict(list)
+    for row in rows:
+        if row.committed_s is not None:
+            commits[row.task].append(row.committed_s)
+    waits: defaultdict[tuple[str, float], float] = defaultdict(float)
+    for row in rows:
+        for start, end in outages[row.worker] if row.kind == "map" else ():
+            given_up = row.revoked or row.killed
+            if given_up and row.assigned_s < end and start <= given_up.t <= end + slack_s:
+                again = min((t for t in commits[row.task] if t >= given_up.t), default=start)
+                waits[row.worker, start] = max(waits[row.worker, start], again - start)
+    return fmean(waits.values()) if waits else None
+
+
+def _idle_fraction(trace: Trace, rows: list[AttemptRow]) -> float:
+    """The share of the map slots' time that went unused in the map phase: its imbalance."""
+    maps = [row for row in rows if row.kind == "map" and row.ended]
+    if not maps:
+        return 0.0
+    phase_s = max(row.committed_s or 0 for row in maps) - min(row.assigned_s for row in maps)
+    slots = sum(machine.map_slots for machine in trace.machines().values())
+    return max(0.0, 1 - sum(row.busy_s for row in maps) / (slots * phase_s)) if phase_s > 0 else 0.0

@@ -1,0 +1,107 @@
+"""Making an experiment's runs: each distinct run once, and none that is already saved."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
+from dataclasses import replace
+from statistics import fmean
+
+from mrsim.experiments.design import Arm, Design
+from mrsim.experiments.folder import Folder
+from mrsim.experiments.setups import Hazards, Setup
+from mrsim.experiments.trial import Outcome, Trial, run_trial
+from mrsim.parallel import spread
+from mrsim.trace import Trace
+
+Progress = Callable[[int, int], None]  # told the runs done, and the runs in all
+Trials = dict[tuple[Arm, int], Trial]  # by arm and seed
+Finished = Iterator[tuple[int, tuple[Outcome, Trace | None]]]
+
+
+class Runner:
+    def __init__(self, folder: Folder | None, progress: Progress | None) -> None:
+        self._folder, self._progress = folder, progress
+        self.outcomes: dict[str, Outcome] = folder.outcomes() if folder else {}
+        self.traces: dict[str, Trace] = {}
+        self.reused: set[str] = set()
+        self._saved = set(self.outcomes)
+        self.done = self.expected = 0
+
+    def simulate(self, design: Design, setups: dict[Arm, Setup], pool: Executor | None) -> Trials:
+        """Every arm and seed on `sim`, and the reference outputs."""
+        hazards = {arm: Hazards.of(arm.values, setups[arm].cluster()) for arm in design.arms}
+        shown = _typical_seed(design.seeds, list(hazards.values()))
+
+        # Crashes fall over the time that a comparison's first arm takes without faults.
+        calm = {
+            (comparison, seed): Trial(setups[comparison.arms[0]], "sim", seed, (), seed == shown)
+            for comparison in design.comparisons
+            if any(hazards[arm].fail_rate for arm in comparison.arms)
+            for seed in design.seeds
+        }
+        references = [Trial(s.reference, "local") for s in setups.values() if s.reference]
+
+        def planned(span_s: Callable[[Trial], float | None]) -> Trials:
+            trials: Trials = {}
+            for comparison in design.comparisons:
+                for arm in comparison.arms:
+                    for seed in design.seeds:
+                        first = calm.get((comparison, seed))
+                        faults = hazards[arm].draw(seed, span_s(first) if first else None)
+                        trials[arm, seed] = Trial(setups[arm], "sim", seed, faults, seed == shown)
+            return trials
+
+        def in_pool(trials: list[Trial]) -> Finished:
+            return spread(run_trial, trials, pool)
+
+        first = [*references, *calm.values()]
+        self.expected += len({t.key for t in (*first, *planned(lambda _: None).values())})
+        self.make(first, in_pool)
+        trials = planned(lambda trial: self.outcomes[trial.key].measures["makespan_s"])
+        self.make(trials.values(), in_pool, earlier=first)
+        return trials
+
+    def make(
+        self,
+        trials: Iterable[Trial],
+        run: Callable[[list[Trial]], Finished],
+        earlier: Iterable[Trial] = (),
+    ) -> None:
+        distinct: dict[str, Trial] = {}
+        for trial in trials:
+            traced = trial.traced or distinct.get(trial.key, trial).traced
+            distinct[trial.key] = replace(trial, traced=traced)
+        for trial in earlier:
+            distinct.pop(trial.key, None)
+        left = [trial for trial in distinct.values() if not self._recall(trial)]
+        self.expected = max(self.expected, self.done + len(distinct))
+        self._advance(len(distinct) - len(left))
+        for index, (outcome, trace) in run(left):
+            self.outcomes[outcome.key] = outcome
+            if trace:
+                self.traces[outcome.key] = trace
+            if self._folder:
+                self._folder.keep(outcome, trace, left[index].backend)
+            self._advance(1)
+
+    def _recall(self, trial: Trial) -> bool:
+        if trial.key not in self._saved or self._folder is None:
+            return False
+        if trial.traced:
+            if (trace := self._folder.trace(trial.key, trial.backend)) is None:
+                return False
+            self.traces[trial.key] = trace
+        self.reused.add(trial.key)
+        return True
+
+    def _advance(self, runs: int) -> None:
+        self.done += runs
+        if self._progress:
+            self._progress(self.done, self.expected)
+
+
+def _typical_seed(seeds: range, hazards: list[Hazards]) -> int:
+    """The seed to draw: of those with faults, the one whose number is nearest the mean."""
+    first = next((h for h in hazards if h.fail_rate or h.straggler_rate), hazards[0])
+    counts = {seed: len(first.draw(seed, None)) - len(first.written) for seed in seeds[:20]}
+    mean = fmean(counts.values())
+    return min(counts, key=lambda seed: (not counts[seed], abs(counts[seed] - mean)))

@@ -1,0 +1,63 @@
+"""One run of one arm, as it is sent to whichever process makes it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from mrsim.cluster.faults import Fault
+from mrsim.errors import JobFailed
+from mrsim.experiments.metrics import measure
+from mrsim.experiments.provenance import digest
+from mrsim.experiments.setups import Setup, Sizes
+from mrsim.runtime.api import run
+from mrsim.runtime.backend import Backend
+from mrsim.runtime.simulation import simulate
+from mrsim.trace import Trace, summarise
+
+
+@dataclass(frozen=True)
+class Trial:
+    setup: Setup
+    backend: str
+    seed: int = 0
+    faults: tuple[Fault, ...] = ()
+    traced: bool = False  # whether its trace is kept
+
+    @cached_property
+    def key(self) -> str:
+        return digest([self.setup.key, self.backend, self.seed, self.faults])
+
+
+class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A line of the journal."""
+
+    key: str
+    seed: int
+    faults: tuple[Fault, ...]
+    measures: dict[str, Any]
+    output: str = ""  # its digest
+    error: str = ""  # why the job did not finish
+
+
+def run_trial(trial: Trial, backend: Backend | None = None) -> tuple[Outcome, Trace | None]:
+    """`backend` is an open cluster, for the trials that run on one."""
+    work, output, error = trial.setup.work, "", ""
+    settings = trial.setup.settings | {"seed": trial.seed, "faults": trial.faults or None}
+    try:
+        if isinstance(work, Sizes):
+            trace = simulate(work.workload, work.size_bytes, **settings).trace
+        else:
+            with work.opened() as found:
+                on = backend or trial.backend
+                result = run(work.job, found, backend=on, keep_pairs=False, **settings)
+            trace, output = result.trace, result.output.digest()
+    except JobFailed as failure:
+        # That faults stop a job is a result. A job that fails by itself is a mistake to mend.
+        if not trial.faults or failure.trace is None:
+            raise JobFailed(str(failure)) from None
+        trace, error = failure.trace, str(failure)
+    measures = measure(summarise(trace), trace)
+    outcome = Outcome(trial.key, trial.seed, trial.faults, measures, output, error)
+    return outcome, trace if trial.traced else None

@@ -1,0 +1,179 @@
+"""An experiment's figure: a row of plots for each comparison, then timelines of one seed."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from mrsim.experiments.design import Arm, Comparison
+from mrsim.experiments.metrics import metric
+from mrsim.experiments.tally import Tally
+from mrsim.trace import Trace
+from mrsim.units import format_seconds
+from mrsim.views import style
+from mrsim.views.palette import INK, MUTED, SERIES, tint
+from mrsim.views.timeline import draw_timeline
+
+if TYPE_CHECKING:
+    from mrsim.experiments.result import ExperimentResult
+
+# Inches. The layout is set by hand, since an automatic one would double the time to draw.
+WIDTH, LEFT, RIGHT, GAP = 11.0, 0.8, 0.7, 0.95
+TITLE, HEADING, LEGEND, PLOT, TIMELINE, AXIS = 0.45, 0.4, 0.25, 1.55, 2.8, 0.55
+MOST_PLOTS, MOST_ROWS, MOST_TICKS = 3, 12, 8
+
+
+class _Page:
+    """Hands out rows of axes, from the top down."""
+
+    def __init__(self, height_in: float) -> None:
+        self.figure, self._height_in = style.new_figure(WIDTH, height_in, None), height_in
+        self._top_in = self._legend_in = 0.0
+
+    def heading(self, text: str, room_in: float, size: float = style.LARGE) -> None:
+        self._top_in += room_in
+        y = 1 - (self._top_in - 0.14) / self._height_in
+        text = style.shorten(text, int(1000 / size))
+        self.figure.text(0.2 / WIDTH, y, text, size=size, weight="bold", color=INK, **style.PLAIN)
+
+    def reserve_legend(self) -> None:
+        self._top_in += LEGEND
+        self._legend_in = self._top_in
+
+    def legend(self, handles: Sequence[Artist]) -> None:
+        """In the line that was reserved last."""
+        labels = [style.shorten(str(handle.get_label()), 28) for handle in handles]
+        legend = self.figure.legend(
+            handles,
+            labels,
+            loc="lower left",
+            bbox_to_anchor=(0.13 / WIDTH, 1 - self._legend_in / self._height_in),
+            ncols=len(labels),
+            frameon=False,
+            prop=FontProperties(size=style.SMALL),
+            borderaxespad=0.3,
+            handlelength=1.4,
+            handletextpad=0.4,
+            columnspacing=1.0,
+        )
+        for text in legend.get_texts():
+            text.update(style.PLAIN)
+
+    def row(self, count: int, height_in: float, above_in: float = 0) -> list[Axes]:
+        self._top_in += above_in + height_in
+        width_in = (WIDTH - LEFT - RIGHT - GAP * (count - 1)) / count
+        bottom, height = 1 - self._top_in / self._height_in, height_in / self._height_in
+        self._top_in += AXIS
+        lefts_in = (LEFT + column * (width_in + GAP) for column in range(count))
+        return [
+            self.figure.add_axes((x / WIDTH, bottom, width_in / WIDTH, height)) for x in lefts_in
+        ]
+
+
+def plot_experiment(result: "ExperimentResult") -> style.Picture:
+    comparisons = result.design.comparisons[:MOST_ROWS]
+    keyed = [len(c.groups()) > 1 or bool(result.predicted_traces) for c in comparisons]
+    shown = _shown_arms(comparisons[0], result.tallies)
+    kinds = {"predicted": result.predicted_traces, "measured": result.traces}
+    timelines = kinds if result.predicted_traces else {"": result.traces}
+    height_in = TITLE + len(comparisons) * (HEADING + PLOT + AXIS) + LEGEND * sum(keyed)
+    height_in += HEADING + LEGEND + len(timelines) * (0.25 + TIMELINE + AXIS)
+    page = _Page(height_in)
+    page.heading(result.question or result.name, TITLE, style.LARGE + 3)
+    for comparison, has_key in zip(comparisons, keyed, strict=True):
+        page.heading(comparison.title or "Means over seeds, with 95% intervals", HEADING)
+        if has_key:
+            page.reserve_legend()
+            page.legend(_key(comparison, bool(result.predicted_traces)))
+        names = comparison.metrics[:MOST_PLOTS]
+        for ax, name in zip(page.row(max(2, len(names)), PLOT), (*names, ""), strict=False):
+            if name:
+                _draw_metric(ax, comparison, result.tallies, name)
+            else:
+                ax.remove()
+    seed = next(run["seed"] for run in result.runs if run["trace"])
+    page.heading(f"Every task attempt, with seed {seed}", HEADING)
+    _draw_timelines(page, shown, timelines)
+    return page.figure
+
+
+def _shown_arms(comparison: Comparison, tallies: dict[Arm, Tally]) -> list[Arm]:
+    """Up to three: the baseline, the last, and the fastest of the others."""
+    arms = next(iter(comparison.groups().values()))
+    if len(arms) == 1:
+        return list(comparison.arms[:MOST_PLOTS])
+    middle = sorted(arms[1:-1], key=lambda arm: tallies[arm].mean() or float("inf"))[:1]
+    return [arms[0], *middle, arms[-1]]
+
+
+def _draw_timelines(page: _Page, arms: list[Arm], kinds: dict[str, dict[str, Trace]]) -> None:
+    until_s = max(traces[arm.name].duration_s for traces in kinds.values() for arm in arms)
+    page.reserve_legend()
+    handles: dict[object, Artist] = {}
+    for kind, traces in kinds.items():
+        for ax, arm in zip(page.row(len(arms), TIMELINE, 0.25), arms, strict=True):
+            trace = traces[arm.name]
+            drawn = draw_timeline(ax, trace, legend=False, until_s=until_s)
+            handles |= {handle.get_label(): handle for handle in drawn}
+            name = style.shorten(arm.name, 96 // len(arms) - len(kind))
+            title = f"{name}: {format_seconds(trace.duration_s)} {kind}"
+            style.set_title(ax, title, size=style.SMALL)
+            if arm is not arms[0]:
+                ax.set_ylabel("")
+    page.legend(list(handles.values()))
+
+
+def _key(comparison: Comparison, predicted: bool) -> list[Artist]:
+    groups = list(comparison.groups())[: len(SERIES)]
+    handles: list[Artist] = [
+        Line2D([], [], color=colour, marker="o", markersize=4, label=group or "measured")
+        for group, colour in zip(groups, SERIES, strict=False)
+    ]
+    return handles + [Line2D([], [], color=MUTED, label="predicted", **_PREDICTED)] * predicted
+
+
+_PREDICTED = {"marker": "D", "markersize": 5, "markerfacecolor": "white", "linestyle": ""}
+
+
+def _draw_metric(ax: Axes, comparison: Comparison, tallies: dict[Arm, Tally], name: str) -> None:
+    """Levels stand evenly along x: joined by a line if they are numbers, and else as bars."""
+    kind, groups = metric(name), list(comparison.groups().values())[: len(SERIES)]
+    factor = 100 if kind.unit == "%" else 1
+    levels = list(dict.fromkeys(arm.level for arms in groups for arm in arms))
+    width, top = 0.7 / len(groups), 0.0
+    for number, (arms, colour) in enumerate(zip(groups, SERIES, strict=False)):
+        shift = 0 if comparison.numeric else (number - (len(groups) - 1) / 2) * width
+        places = {arm: levels.index(arm.level) + shift for arm in arms}
+        found = {arm: e for arm in arms if (e := tallies[arm].estimate(name))}
+        xs, ys = [places[arm] for arm in found], [e.mean * factor for e in found.values()]
+        margins = [(e.margin or 0) * factor for e in found.values()]
+        if not comparison.numeric:
+            ax.bar(xs, ys, width * 0.92, color=tint(colour, 0.55))
+        line = "-" if comparison.numeric else ""
+        ax.errorbar(xs, ys, margins, color=colour, linestyle=line, marker="o", ms=4, capsize=3)
+        top = max([top, *(y + margin for y, margin in zip(ys, margins, strict=True))])
+        for arm in arms if name == "makespan_s" else ():
+            if (predicted_s := tallies[arm].mean("predicted_s")) is not None:
+                ax.plot(places[arm] + 0.12, predicted_s, color=colour, zorder=4, **_PREDICTED)
+                top = max(top, predicted_s)
+    label = style.shorten(kind.label, 22)
+    xlabel = "" if comparison.factor == "arm" else comparison.factor
+    style.style_axes(ax, xlabel, f"{label} ({kind.unit})" if kind.unit else label)
+    if kind.unit == "B":
+        style.bytes_axis(ax, top, label)
+    else:
+        ax.set_ylim(0, top * 1.08 or 1)
+        ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    ticks = range(0, len(levels), -(-len(levels) // MOST_TICKS))
+    room = max(4, int(style.size_pt(ax)[0] / len(ticks) / (0.6 * style.SMALL)))
+    ax.set_xticks(ticks, [_folded(levels[tick], room) for tick in ticks], **style.PLAIN)
+    ax.set_xlim(-0.5, len(levels) - 0.5)
+
+
+def _folded(text: str, room: int) -> str:
+    return "\n".join(textwrap.wrap(text, room, max_lines=2, placeholder="…") or [""])
