@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from mrsim.jobs import keys as key_rules
 from mrsim.jobs.calls import apply, as_pair, guarded, title
@@ -19,6 +19,13 @@ _STRIDE = 2048  # pairs taken at a time
 _KEY_BYTES = 200  # a dict's entry, a list and a short key
 _POINTER_BYTES = 9
 _NOTHING = object()
+
+
+class Copies(NamedTuple):
+    """A value that stands for several equal pairs, from a mapper that has counted them itself."""
+
+    value: str | bytes
+    times: int
 
 
 class Buffer:
@@ -75,6 +82,10 @@ class Buffer:
                 elif type(value) is int:
                     last = value
                     room -= OBJECT_BYTES
+                elif type(value) is Copies:
+                    values += [value.value] * (value.times - 1)
+                    room -= OBJECT_BYTES + len(value.value) + value.times * _POINTER_BYTES
+                    value = last = value.value
                 else:
                     value, size_bytes = snapshot(value)
                     last = value if type(value) in ATOMS else _NOTHING
