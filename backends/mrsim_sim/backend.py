@@ -5,6 +5,7 @@ from mrsim.cluster.model import Cluster
 from mrsim.runtime.backend import Backend
 from mrsim.runtime.driver import Driver
 from mrsim.runtime.inprocess import InProcess
+from mrsim.runtime.mapcache import CachingTasks
 from mrsim.settings import Settings
 from mrsim_sim.work import ModelWork, RealWork
 from mrsim_sim.world import World
@@ -25,5 +26,6 @@ class SimBackend(Backend):
             return
         assert job.plan and job.store
         with TemporaryDirectory(prefix="mrsim-") as scratch:
-            tasks = InProcess(job.plan, job.store, Path(scratch))
+            where = job.plan, job.store, Path(scratch)
+            tasks = CachingTasks(*where, self.map_cache) if self.map_cache else InProcess(*where)
             World(driver, RealWork(tasks, job.settings.scale or 1.0)).run()

@@ -1,6 +1,6 @@
 """The text that an experiment reads when it is given no input."""
 
-from functools import cache
+from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 from random import Random
@@ -9,20 +9,19 @@ from mrsim.jobs.samples import made_up_words
 
 DEFAULT_BYTES = 200_000
 MAX_BYTES = 1_000_000_000
-WORDS = 500
+WORDS, LINES = 100, 4000
 
 
-@cache
+@lru_cache(maxsize=2)
 def _text(size_bytes: int) -> bytes:
     """Words drawn by Zipf's law, so that a few keys are far more common than the rest."""
     rng = Random("corpus")
     words = made_up_words(rng, WORDS)
     weights = list(accumulate(1 / rank for rank in range(1, WORDS + 1)))
-    text = bytearray()
-    while len(text) < size_bytes:
-        line = rng.choices(words, cum_weights=weights, k=rng.randint(4, 16))
-        text += f"{' '.join(line)}\n".encode()
-    return bytes(text)
+    drawn = (rng.choices(words, cum_weights=weights, k=rng.randint(4, 16)) for _ in range(LINES))
+    lines = [f"{' '.join(line)}\n".encode() for line in drawn]
+    count = size_bytes * LINES // sum(map(len, lines))
+    return b"".join(rng.choices(lines, k=max(1, count)))
 
 
 def write_corpus(folder: Path, size_bytes: int) -> Path:

@@ -17,7 +17,7 @@ from mrsim.experiments.design import WORK, Values
 from mrsim.experiments.provenance import describe, describe_file, digest
 from mrsim.jobs.inputs import records
 from mrsim.jobs.job import Job
-from mrsim.jobs.loading import load_job
+from mrsim.jobs.loading import builtin_names, load_job
 from mrsim.jobs.plan import make_plan
 from mrsim.runtime.backend import find_backend
 from mrsim.runtime.masters import master_factory
@@ -37,6 +37,7 @@ class Data:
     job: Job
     input: Any
     size_bytes: int
+    built_in: bool
     described: Values
 
     @contextmanager
@@ -169,7 +170,7 @@ def _load(values: Values, encoding: str | None) -> Data:
         "params": describe(values["params"]),
         "input": read,
     }
-    return Data(job, given, size_bytes, described)
+    return Data(job, given, size_bytes, source in builtin_names(), described)
 
 
 @contextmanager

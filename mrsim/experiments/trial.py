@@ -1,7 +1,8 @@
 """One run of one arm, as it is sent to whichever process makes it."""
 
+import threading
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -10,9 +11,10 @@ from mrsim.cluster.faults import Fault
 from mrsim.errors import JobFailed
 from mrsim.experiments.metrics import measure
 from mrsim.experiments.provenance import digest
-from mrsim.experiments.setups import Setup, Sizes
+from mrsim.experiments.setups import Data, Setup, Sizes
 from mrsim.runtime.api import run
-from mrsim.runtime.backend import Backend
+from mrsim.runtime.backend import Backend, find_backend
+from mrsim.runtime.mapcache import MapCache
 from mrsim.runtime.simulation import simulate
 from mrsim.trace import Trace, summarise
 
@@ -50,7 +52,7 @@ def run_trial(trial: Trial, backend: Backend | None = None) -> tuple[Outcome, Tr
             trace = simulate(work.workload, work.size_bytes, **settings).trace
         else:
             with work.opened() as found:
-                on = backend or trial.backend
+                on = backend or _backend(trial, work)
                 result = run(work.job, found, backend=on, keep_pairs=False, **settings)
             trace, output = result.trace, result.output.digest()
     except JobFailed as failure:
@@ -61,3 +63,16 @@ def run_trial(trial: Trial, backend: Backend | None = None) -> tuple[Outcome, Tr
     measures = measure(summarise(trace), trace)
     outcome = Outcome(trial.key, trial.seed, trial.faults, measures, output, error)
     return outcome, trace if trial.traced else None
+
+
+def _backend(trial: Trial, work: Data) -> Backend:
+    """A user's mapper runs in every attempt. A built-in one is known to need only one."""
+    backend, reference = find_backend(trial.backend), trial.setup.reference
+    if work.built_in and reference and backend.simulated:
+        backend.map_cache = _map_cache(reference.key, threading.get_ident())
+    return backend
+
+
+@lru_cache(maxsize=2)
+def _map_cache(plan: str, thread: int) -> MapCache:
+    return MapCache()

@@ -9,6 +9,7 @@ from mrsim.errors import MrsimError
 from mrsim.files import suggest
 from mrsim.runtime.clusters import make_cluster
 from mrsim.runtime.driver import Driver
+from mrsim.runtime.mapcache import MapCache
 from mrsim.settings import Settings
 
 
@@ -17,6 +18,7 @@ class Backend(ABC):
 
     name: ClassVar[str]
     simulated: ClassVar[bool] = False
+    map_cache: MapCache | None = None  # a simulator may use it
 
     def cluster(self, settings: Settings) -> Cluster:
         """The machines that a job will get. Refuses the settings that it cannot honour."""

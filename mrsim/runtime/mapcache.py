@@ -1,0 +1,44 @@
+"""Map outputs kept from one simulated run to the next, where only the schedule differs."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable
+from pathlib import Path
+
+from mrsim.core.names import Attempt
+from mrsim.jobs.plan import Plan
+from mrsim.jobs.receipt import Receipt
+from mrsim.jobs.store import OutputStore
+from mrsim.runtime.inprocess import InProcess
+
+
+class MapCache:
+    """For the runs of one plan, whose mapper is deterministic and writes no files of its own."""
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="mrsim-"))
+        self.maps: dict[int, tuple[Receipt, tuple[Path, list[int]]]] = {}
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+
+
+class CachingTasks(InProcess):
+    """Each reduce attempt still really runs, on just the outputs that it was told to fetch."""
+
+    def __init__(self, plan: Plan, store: OutputStore, scratch: Path, cache: MapCache) -> None:
+        super().__init__(plan, store, scratch)
+        self._cache = cache
+
+    def run_map(self, attempt: Attempt, skip: Iterable[int] = ()) -> Receipt:
+        index, cache = attempt.task.index, self._cache
+        if index not in cache.maps:
+            receipt = super().run_map(attempt, skip)
+            if skip or receipt.has_files:
+                return receipt
+            path, offsets = self._outputs[attempt]
+            kept = cache.folder / str(index)
+            if path.exists():
+                path.replace(kept)
+            cache.maps[index] = receipt, (kept, offsets)
+        receipt, self._outputs[attempt] = cache.maps[index]
+        return receipt
