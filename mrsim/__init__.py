@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from mrsim.runtime.simulation import simulate as simulate
     from mrsim.runtime.workloads import Workload as Workload
     from mrsim.trace import Trace as Trace
+    from mrsim.views.pairs import plot_pairs as plot_pairs
 
 __version__ = "0.1.0"
 
@@ -50,6 +51,7 @@ _HOMES = {
     "experiment": "mrsim.experiments.api",
     "faults": "mrsim.cluster",
     "grade": "mrsim.grading.grader",
+    "plot_pairs": "mrsim.views.pairs",
     "records": "mrsim.jobs.inputs",
     "run": "mrsim.runtime.api",
     "side_file": "mrsim.jobs.context",

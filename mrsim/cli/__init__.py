@@ -13,6 +13,7 @@ COMMANDS = (
     "simulate",
     "check",
     "sample",
+    "report",
     "replay",
     "lab",
     "grade",

@@ -13,6 +13,9 @@ from mrsim.trace import Summary, Trace, summarise
 
 if TYPE_CHECKING:
     from mrsim.jobs.store import Output
+    from mrsim.trace.explain import Explanation
+    from mrsim.views.report import Report
+    from mrsim.views.style import Picture
 
 
 @dataclass(repr=False)
@@ -44,6 +47,25 @@ class Result:
     @property
     def counters(self) -> dict[str, int]:
         return self.summary.counters
+
+    def explain(self) -> "Explanation":
+        """The critical path, with the makespan divided among its causes."""
+        from mrsim.trace.explain import explain
+
+        return explain(*self.earlier, self.trace)
+
+    def plot(self, figure: str = "timeline") -> "Picture":
+        """See `Trace.plot`. Of a chain, this is the last job."""
+        return self.trace.plot(figure)
+
+    def report(self) -> "Report":
+        """See `Trace.report`. Of a chain, this is the last job."""
+        return self.trace.report()
+
+    def _repr_html_(self) -> str:
+        from mrsim.views.display import run_html
+
+        return run_html(self.summary, *self.earlier, self.trace)
 
     def __repr__(self) -> str:
         s = self.summary

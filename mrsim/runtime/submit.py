@@ -13,7 +13,7 @@ from mrsim.runtime.backend import Backend
 from mrsim.runtime.driver import Driver, Listener, Submission
 from mrsim.runtime.masters import master_factory
 from mrsim.settings import Settings
-from mrsim.trace import check
+from mrsim.trace import Trace, check
 from mrsim.trace.trace import encode_lines
 
 
@@ -61,10 +61,8 @@ def submit(backend: Backend, submission: Submission) -> Driver:
 @contextmanager
 def _trace_writer(path: Path, live: bool) -> Iterator[Listener]:
     try:
-        if path.is_file():
-            with path.open("rb") as old:
-                if (start := old.read(32)) and b'"mrsim-trace"' not in start:
-                    raise MrsimError(f"{path} exists and is no trace. Give --trace another name.")
+        if path.is_file() and path.stat().st_size and not Trace.is_stored_at(path):
+            raise MrsimError(f"{path} exists and is no trace. Give --trace another name.")
         file = path.open("wb", buffering=0 if live else -1)
     except OSError as error:
         raise MrsimError(f"Cannot write {path}: {error.strerror}. Check --trace.") from None

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from mrsim.cluster.faults import Fault, Messages, Partition, RackOutage
+from mrsim.cluster.faults import Fault, Messages, Partition, RackOutage, duration_s
 from mrsim.cluster.model import Machine
 from mrsim.errors import MrsimError
 from mrsim.trace.records import (
@@ -15,6 +15,7 @@ from mrsim.trace.records import (
     Assigned,
     Committed,
     Ended,
+    FaultBegan,
     Header,
     JobEnded,
     Joined,
@@ -24,6 +25,13 @@ from mrsim.trace.records import (
     kind_of,
     task_of,
 )
+
+if TYPE_CHECKING:
+    from mrsim.core.names import Task
+    from mrsim.trace.explain import Explanation
+    from mrsim.trace.story import Story
+    from mrsim.views.report import Report
+    from mrsim.views.style import Picture
 
 R = TypeVar("R", bound=Record)
 
@@ -55,6 +63,13 @@ class AttemptRow(msgspec.Struct, gc=False):
         """The time that it worked, less any that it spent waiting for maps."""
         spans = self.ended.spans if self.ended else ()
         return sum(end - start for activity, start, end in spans if activity != "wait")
+
+    def activity_s(self) -> dict[str, float]:
+        """The time that it spent on each activity."""
+        spent: dict[str, float] = {}
+        for activity, start, end in self.ended.spans if self.ended else ():
+            spent[activity] = spent.get(activity, 0.0) + end - start
+        return spent
 
 
 @dataclass(repr=False)
@@ -95,6 +110,15 @@ class Trace:
             )
         return machines
 
+    def fault_times(self) -> list[tuple[Fault, float, float]]:
+        """The faults that began, each with its start and its end, or the trace's."""
+        end_s = self.duration_s
+        return [
+            (began.fault, began.t, end_s if lasts_s is None else min(end_s, began.t + lasts_s))
+            for began in self.of(FaultBegan)
+            for lasts_s in [duration_s(began.fault)]
+        ]
+
     def struck(self, fault: Fault) -> list[str]:
         """The worker machines that a fault stops, slows or cuts off."""
         if isinstance(fault, RackOutage):
@@ -133,11 +157,46 @@ class Trace:
             row.counts = True
         return rows
 
+    def explain(self) -> "Explanation":
+        """The critical path, with the makespan divided among its causes."""
+        from mrsim.trace.explain import explain
+
+        return explain(self)
+
+    def story(self, task: "str | Task") -> "Story":
+        """The life of one task, such as `map-3`."""
+        from mrsim.trace.story import story
+
+        return story(self, task)
+
+    def plot(self, figure: str = "timeline") -> "Picture":
+        """A matplotlib figure: `timeline`, `rates`, `path`, `topology` or `partitions`."""
+        from mrsim.views.display import plot
+
+        return plot(self, figure)
+
+    def report(self) -> "Report":
+        """The HTML report, to look at in a notebook or to `save`."""
+        from mrsim.views.report import run_report
+
+        return run_report(self)
+
+    def _repr_html_(self) -> str:
+        from mrsim.trace.summary import summarise
+        from mrsim.views.display import run_html
+
+        return run_html(summarise(self), self)
+
     def save(self, path: str | Path) -> None:
         with Path(path).open("wb") as file:
             file.write(encode_lines([self.header]))
             for start in range(0, len(self.records), 10_000):
                 file.write(encode_lines(self.records[start : start + 10_000]))
+
+    @staticmethod
+    def is_stored_at(path: Path) -> bool:
+        with path.open("rb") as file:
+            return b'"mrsim-trace"' in file.read(32)
 
     @classmethod
     def load(cls, path: str | Path) -> "Trace":

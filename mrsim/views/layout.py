@@ -1,7 +1,6 @@
 """Where each attempt and fault lies on a timeline: the same for figures, pages and Perfetto."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -9,10 +8,11 @@ from msgspec import Struct
 from mrsim.cluster import faults
 from mrsim.cluster.model import Machine
 from mrsim.core.names import MAP, REDUCE
-from mrsim.trace.records import FaultBegan, Sample, WorkerFailed
+from mrsim.trace.records import Sample, WorkerFailed
 from mrsim.trace.trace import AttemptRow, Trace
 
 STREAMS = ("input", "shuffle", "output")
+_PIECES = {"wait": "wait", "startup": "shuffle", "shuffle": "shuffle"}
 
 
 class Bar(Struct, gc=False):
@@ -23,20 +23,18 @@ class Bar(Struct, gc=False):
     start_s: float
     end_s: float
 
-    def pieces(self) -> Iterator[tuple[str, float, float]]:
-        """The bar cut into `wait`, `shuffle` and `work`."""
-        if self.role == "unanswered":
-            yield "wait", self.start_s, self.end_s
-            return
-        since_s, reduce = self.start_s, self.row.kind == REDUCE
-        for activity, start_s, end_s in self.row.ended.spans if self.row.ended and reduce else ():
-            if activity in ("startup", "wait", "shuffle"):
-                if start_s > since_s:
-                    yield "work", since_s, start_s
-                yield "wait" if activity == "wait" else "shuffle", start_s, end_s
-                since_s = end_s
-        if self.end_s > since_s or since_s == self.start_s:
-            yield "work", since_s, self.end_s
+    def pieces(self, finest_s: float = 0.0) -> list[tuple[str, float, float]]:
+        """The bar cut into `wait`, `shuffle` and `work`. Finer detail joins the piece before."""
+        spans = self.row.ended.spans if self.row.ended else ()
+        if len(spans) < 2 or self.row.kind == MAP:
+            return [("wait" if self.role == "unanswered" else "work", self.start_s, self.end_s)]
+        pieces: list[tuple[str, float, float]] = []
+        for activity, start_s, end_s in spans:
+            piece = _PIECES.get(activity, "work")
+            if pieces and (pieces[-1][0] == piece or end_s - start_s < finest_s):
+                piece, start_s, _ = pieces.pop()
+            pieces.append((piece, start_s, end_s))
+        return pieces
 
 
 class Band(Struct):
@@ -82,14 +80,12 @@ def lay_out(trace: Trace) -> Layout:
     lanes = _fill_lanes([bar for bar in bars if bar.row.kind == REDUCE], map_lanes)
 
     bands, master_down = [], []
-    for began in trace.of(FaultBegan):
-        fault, lasts_s = began.fault, faults.duration_s(began.fault)
-        until_s = end_s if lasts_s is None else min(end_s, began.t + lasts_s)
+    for fault, start_s, until_s in trace.fault_times():
         if isinstance(fault, faults.MasterCrash):
-            master_down.append((began.t, until_s))
+            master_down.append((start_s, until_s))
         state, text = _STATES.get(type(fault), "down"), faults.describe(fault)
         bands += [
-            Band(state, place[name], began.t, until_s, text)
+            Band(state, place[name], start_s, until_s, text)
             for name in trace.struck(fault)
             if name in place
         ]

@@ -36,6 +36,7 @@ CAUSES = {
     "reading and writing": BLUE,
     "remote reads": "#9B4F96",
     "shuffle": ORANGE,
+    "uneven data": PURPLE,
     "a straggler": YELLOW,
     "noticing a failure": RED,
     "redone work": GREEN,

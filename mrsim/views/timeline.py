@@ -12,20 +12,26 @@ from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 
 from mrsim.trace import Trace
-from mrsim.views import style
+from mrsim.views import facts, style
 from mrsim.views.layout import Layout, lay_out
-from mrsim.views.palette import GREY, INK, MUTED, ORANGE, ROLES, RULE, STATES, WASH, tint
+from mrsim.views.palette import GREY, INK, MUTED, ROLES, RULE, STATES, WASH, tint
 from mrsim.views.words import headline
 
 Box = tuple[float, float, float, float]  # left, right, middle, height
 _ORDINARY = ("map", "reduce")
-_MARK: dict[str, Any] = {"linestyle": "", "color": INK, "clip_on": False, "zorder": 5}
+_MARKS: dict[str, dict[str, Any]] = {
+    "cross": {"marker": "X", "mfc": INK, "mec": "white", "ms": 9},
+    "ring": {"marker": "o", "mfc": "white", "mec": INK, "ms": 5},
+}
 
 
-def plot_timeline(trace: Trace, title: str | None = None) -> style.Picture:
+def plot_timeline(
+    trace: Trace, title: str | None = None, until_s: float | None = None
+) -> style.Picture:
     height_in = min(6.4, max(3.2, 1.5 + 0.3 * len(trace.machines())))
     figure = style.new_figure(9, height_in)
-    draw_timeline(figure.add_subplot(), trace, title=headline(trace) if title is None else title)
+    title = headline(trace) if title is None else title
+    draw_timeline(figure.add_subplot(), trace, title=title, until_s=until_s)
     return figure
 
 
@@ -39,14 +45,18 @@ def draw_timeline(
     style.style_axes(ax, style.time_label(trace), grid="x")
     ax.set(xlim=(0, (until_s or layout.duration_s or 1) * 1.01), ylim=(count, 0))
     _label_rows(ax, layout, row_pt)
-    handles = _draw_bars(ax, layout, row_pt) + _draw_faults(ax, layout, row_pt)
+    if row_pt < 2.5:
+        layout.noticed = []  # they would only hide the crashes
+    _draw_bars(ax, layout, row_pt)
+    _draw_faults(ax, layout, row_pt)
+    handles = [_handle(*mark) for mark in facts.legend(layout)]
     rows = style.legend_above(ax, handles) if legend else 0
     if title:
         style.set_title(ax, title, rows)
     return handles
 
 
-def _draw_bars(ax: Axes, layout: Layout, row_pt: float) -> list[Artist]:
+def _draw_bars(ax: Axes, layout: Layout, row_pt: float) -> None:
     # Lanes too thin to see merge into their machine's row, and rare attempts are drawn thicker.
     lanes = layout.lanes if row_pt / layout.lanes >= 0.9 else 1
     fill = 0.86 if row_pt >= 2.5 else 1.0
@@ -66,7 +76,7 @@ def _draw_bars(ax: Axes, layout: Layout, row_pt: float) -> list[Artist]:
     boxes: dict[tuple[str, str], list[Box]] = defaultdict(list)
     for bar in layout.bars:
         middle = bar.machine + (1 - fill) / 2 + (bar.lane % lanes + 0.5) * lane_height
-        for piece, start_s, end_s in bar.pieces():
+        for piece, start_s, end_s in bar.pieces(0.5 * point_s):
             if end_s == bar.end_s:
                 end_s = max(end_s - gap_s, (start_s + end_s) / 2)
             height = heights[bar.role] * (0.25 if piece == "wait" else 1)
@@ -75,41 +85,27 @@ def _draw_bars(ax: Axes, layout: Layout, row_pt: float) -> list[Artist]:
         for piece, shade in (("wait", colour), ("shuffle", tint(colour)), ("work", colour)):
             _fill(ax, boxes.get((role, piece), []), shade, zorder=3)
 
-    handles: list[Artist] = []
-    for role in dict.fromkeys(("map", "reduce", *reversed(ROLES))):
-        if role == "reduce" and (role, "wait") in boxes:
-            handles.append(Line2D([], [], color=ORANGE, linewidth=1.2, label="waiting for maps"))
-        if role == "reduce" and (role, "shuffle") in boxes:
-            handles.append(Patch(color=tint(ORANGE), label="shuffle"))
-        if role in counts:
-            colour, label = ROLES[role]
-            line = Line2D([], [], color=colour, linewidth=1.2, label=label)
-            handles.append(line if role == "unanswered" else Patch(color=colour, label=label))
-    return handles
 
-
-def _draw_faults(ax: Axes, layout: Layout, row_pt: float) -> list[Artist]:
-    handles: list[Artist] = []
-    for state, (colour, label) in STATES.items():
+def _draw_faults(ax: Axes, layout: Layout, row_pt: float) -> None:
+    for state, (colour, _) in STATES.items():
         bands = [band for band in layout.bands if band.state == state]
         _fill(ax, [(b.start_s, b.end_s, b.machine + 0.5, 1) for b in bands], colour, zorder=2)
-        handles += [Patch(color=colour, label=label)] if bands else []
-    if layout.master_down:
-        count = len(layout.machines)
-        _fill(ax, [(*span, count / 2, count) for span in layout.master_down], RULE, zorder=1.8)
-        handles.append(Patch(color=RULE, label="master down"))
-    size = min(8, max(4.5, row_pt * 0.8))
+    count = len(layout.machines)
+    _fill(ax, [(*span, count / 2, count) for span in layout.master_down], RULE, zorder=1.8)
     crashes = [(band.machine, band.start_s) for band in layout.bands if band.state == "down"]
-    for marks, marker, face, edge, label in (
-        (crashes, "X", INK, "white", "crash"),
-        (layout.noticed if row_pt >= 2.5 else [], "o", "white", INK, "master notices"),
-    ):
+    for shape, marks in (("cross", crashes), ("ring", layout.noticed)):
         if marks:
-            rows, times = np.array(marks).T
-            look = {"marker": marker, "mfc": face, "mec": edge, "mew": 0.7, "label": label}
-            scale = 1.15 if marker == "X" else 0.65
-            handles += ax.plot(times, rows + 0.5, markersize=size * scale, **look, **_MARK)
-    return handles
+            rows, times_s = np.array(marks).T
+            look = _MARKS[shape] | {"ms": _MARKS[shape]["ms"] * min(1, max(0.55, row_pt / 10))}
+            ax.plot(times_s, rows + 0.5, linestyle="", mew=0.7, clip_on=False, zorder=5, **look)
+
+
+def _handle(shape: str, colour: str, words: str) -> Artist:
+    if shape in _MARKS:
+        return Line2D([], [], linestyle="", mew=0.7, label=words, **_MARKS[shape])
+    if shape == "line":
+        return Line2D([], [], color=colour, linewidth=1.2, label=words)
+    return Patch(color=colour, label=words)
 
 
 def _label_rows(ax: Axes, layout: Layout, row_pt: float) -> None:

@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mrsim.errors import MrsimError
+
+_OUTPUT = "A report (.html), a figure (.png, .svg, .pdf), or a trace for Perfetto (.json)."
+_FIGURE = "timeline (the default), rates, path, topology or partitions."
+
+
+def command(
+    trace: Annotated[Path, typer.Argument(help="A trace, from --trace FILE.")],
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help=_OUTPUT)
+    ] = None,
+    figure: Annotated[str | None, typer.Option(metavar="NAME", help=_FIGURE)] = None,
+    story: Annotated[
+        str | None, typer.Option(metavar="TASK", help="Print the life of a task, such as map-3.")
+    ] = None,
+) -> None:
+    """Explain a run, and draw it: by default into an HTML file beside the trace."""
+    from mrsim.trace import Trace
+    from mrsim.views.html import write_page
+    from mrsim.views.perfetto import to_perfetto
+
+    loaded = Trace.load(trace)
+    print(loaded.explain() if story is None else loaded.story(story))
+    if story is not None and output is None and figure is None:
+        return
+    output = output or trace.with_suffix(".html" if figure is None else ".png")
+    suffix = output.suffix.lower()
+    if output.is_file() and Trace.is_stored_at(output):
+        raise MrsimError(f"{output} is a trace, and would be lost. Give -o another name.")
+    if figure is not None or suffix in (".png", ".svg", ".pdf"):
+        loaded.plot("timeline" if figure is None else figure.lower()).save(output)
+    elif suffix in (".html", ".htm"):
+        loaded.report().save(output)
+    elif suffix == ".json":
+        write_page(output, to_perfetto(loaded))
+    else:
+        raise MrsimError(f"Cannot tell what {output} should be. -o takes: {_OUTPUT}")
+    print(f"Wrote {output}.")

@@ -1,0 +1,173 @@
+"""One attempt's time, divided among causes by comparing it with its peers and its predecessors."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import median_low
+
+from msgspec import Struct
+
+from mrsim.cluster.faults import Pause, Slow
+from mrsim.core.names import MAP
+from mrsim.trace.trace import AttemptRow, Trace
+
+CAUSES = (
+    START_UP := "start-up",
+    SLOT := "waiting for a slot",
+    COMPUTING := "computing",
+    DISK := "reading and writing",
+    REMOTE := "remote reads",
+    SHUFFLE := "shuffle",
+    SKEW := "uneven data",
+    STRAGGLER := "a straggler",
+    NOTICING := "noticing a failure",
+    REDONE := "redone work",
+)
+
+SLOWER = 2.0  # computing this many times as long as its peers, byte for byte, is straggling
+LARGER = 1.5  # an input this many times the median is uneven
+PEERS = 2_000  # enough for a median
+
+# For each activity: its plain cause, its words, and the resources whose slowness it feels.
+_ACTIVITIES = {
+    "startup": (START_UP, "starts", ()),
+    "read": (DISK, "reads its input", ("disk", "link", "all")),
+    "wait": (SHUFFLE, "fetches map outputs", ()),  # on the path, only the wait for the news
+    "shuffle": (SHUFFLE, "fetches map outputs", ("disk", "link", "all")),
+    "compute": (COMPUTING, "computes", ("cpu", "all")),
+    "write": (DISK, "writes its output", ("disk", "link", "all")),
+}
+
+
+class Step(Struct, frozen=True):
+    """A stretch of the critical path. `attempt` and `worker` are empty where none was at work."""
+
+    start_s: float
+    end_s: float
+    cause: str
+    attempt: str
+    worker: str
+    note: str
+
+
+class Clock:
+    def __init__(
+        self, trace: Trace, rows: list[AttemptRow], tasks: dict[str, list[AttemptRow]]
+    ) -> None:
+        self._tasks, self._heartbeat_s = tasks, trace.header.spec.timing.heartbeat_s
+        self._slowed: dict[str, list[tuple[Slow | Pause, float, float]]] = defaultdict(list)
+        for fault, start_s, end_s in trace.fault_times():
+            if isinstance(fault, Slow | Pause):
+                self._slowed[str(fault.machine)].append((fault, start_s, end_s))
+        counted: dict[str, list[AttemptRow]] = defaultdict(list)
+        for row in rows:
+            if row.counts and row.ended:
+                counted[row.kind].append(row)
+        self._peers = {kind: peers[:: len(peers) // PEERS + 1] for kind, peers in counted.items()}
+
+    def steps(self, row: AttemptRow, until_s: float) -> list[Step]:
+        """From the attempt's assignment to `until_s`, in order."""
+        steps: list[Step] = []
+        at_s = row.assigned_s
+
+        def add(end_s: float, cause: str, note: str) -> None:
+            nonlocal at_s
+            if (end_s := min(end_s, until_s)) > at_s:
+                steps.append(Step(at_s, end_s, cause, row.attempt, row.worker, note))
+                at_s = end_s
+
+        spans = row.ended.spans if row.ended else ()
+        if not spans:
+            add(until_s, COMPUTING, f"{row.attempt} runs on {row.worker}")
+            return steps
+        late = spans[0][1] - at_s > self._heartbeat_s
+        add(spans[0][1], NOTICING if late else START_UP, f"{row.attempt} on {row.worker} starts")
+        shares = {activity: list(self._shares(row, activity)) for activity in row.activity_s()}
+        redone_s = self._done_before(row)
+        for activity, start_s, end_s in spans:
+            repeat_s = min(redone_s.get(activity, 0.0), end_s - start_s)
+            if repeat_s:
+                redone_s[activity] -= repeat_s
+            # The work is repeated first, and the slowness of this machine comes on top of that.
+            done = 0.0
+            for share, cause, note in shares[activity]:
+                done += share
+                upto_s = (
+                    end_s
+                    if cause == shares[activity][-1][1]
+                    else start_s + done * (end_s - start_s)
+                )
+                if cause != STRAGGLER and repeat_s:
+                    repeats = f"{row.attempt} repeats on {row.worker} what was lost"
+                    add(min(start_s + repeat_s, upto_s), REDONE, repeats)
+                add(upto_s, cause, note)
+        if steps and until_s - at_s <= self._heartbeat_s / 2:  # its report is on the way
+            add(until_s, steps[-1].cause, steps[-1].note)
+        add(until_s, NOTICING, f"the master has no word from {row.attempt}")
+        return steps
+
+    def _done_before(self, row: AttemptRow) -> dict[str, float]:
+        """For each activity, the seconds that repeat what an earlier attempt did and lost."""
+        done_s: dict[str, float] = {}
+        for earlier in self._tasks[row.task]:
+            if earlier is row:
+                break
+            outcome = earlier.ended.outcome if earlier.ended else None
+            if outcome == "finished" and (row.rerun or earlier.revoked):
+                done_s = row.activity_s()
+            elif outcome in ("lost", "failed") or row.rerun:
+                for activity, time_s in earlier.activity_s().items():
+                    done_s[activity] = max(done_s.get(activity, 0.0), time_s)
+        done_s.pop("wait", None)
+        return done_s
+
+    def _shares(self, row: AttemptRow, activity: str) -> Iterator[tuple[float, str, str]]:
+        """The fractions of an activity's time that are plain, due to size, and due to slowness."""
+        assert row.ended is not None
+        cause, words, _ = _ACTIVITIES[activity]
+        if activity == "read" and row.kind == MAP and row.ended.locality in ("rack", "remote"):
+            where = "machine" if row.ended.locality == "rack" else "rack"
+            cause, words = REMOTE, f"reads its split from another {where}"
+        healthy, size = self._healthy_share(row, activity), row.ended.bytes_in
+        sizes = [peer.ended.bytes_in for peer in self._peers.get(row.kind, ()) if peer.ended]
+        usual = median_low(sizes) if sizes and activity not in ("startup", "wait") else size
+        plain = healthy * usual / size if size > LARGER * usual else healthy
+        if size > LARGER * usual and usual < (mean := sum(sizes) / len(sizes)):
+            plain = healthy * mean / size  # an even division would give it the mean
+        yield plain, cause, f"{row.attempt} on {row.worker} {words}"
+        if plain < healthy:
+            note = f"{row.task} has {healthy / plain:.1f} times an even share of the input"
+            yield healthy - plain, SKEW, note
+        if healthy < 1:
+            yield 1 - healthy, STRAGGLER, f"{row.attempt} runs slowly on {row.worker}"
+
+    def _healthy_share(self, row: AttemptRow, activity: str) -> float:
+        """The fraction of the activity's time that a healthy machine would have needed."""
+        assert row.ended is not None
+        took_s, stolen_s, paused_s = row.activity_s()[activity], 0.0, 0.0
+        if activity == "wait" or not took_s:
+            return 1.0
+        for fault, start_s, end_s in self._slowed.get(row.worker, ()):
+            overlap_s = sum(
+                max(0.0, min(end, end_s) - max(start, start_s))
+                for what, start, end in row.ended.spans
+                if what == activity
+            )
+            if isinstance(fault, Pause):
+                paused_s += overlap_s
+            elif fault.resource in _ACTIVITIES[activity][2]:
+                stolen_s += overlap_s * (1 - fault.factor)
+        rates = [
+            peer.activity_s().get(activity, 0.0) / peer.ended.bytes_in
+            for peer in self._peers.get(row.kind, ())
+            if peer.ended
+            and peer.ended.bytes_in
+            and peer.worker != row.worker
+            and peer.worker not in self._slowed
+        ]
+        excess_s = took_s - median_low(rates) * row.ended.bytes_in if rates else None
+        if excess_s is not None and row.ended.bytes_in:
+            if stolen_s:  # the slow resource may not have been the bottleneck
+                stolen_s = min(stolen_s, max(excess_s, 0.0))
+            elif activity == "compute" and len(rates) > 1 and excess_s > took_s * (1 - 1 / SLOWER):
+                stolen_s = excess_s - paused_s  # no fault says so, but it is slow all the same
+        return max(0.001, 1 - max(0.0, stolen_s + paused_s) / took_s)

@@ -1,0 +1,66 @@
+"""The templates behind every page and notebook display. All that they print is escaped."""
+
+import base64
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from mrsim import __version__, units
+from mrsim.errors import MrsimError
+from mrsim.views import palette
+
+if TYPE_CHECKING:
+    from mrsim.views.style import Picture
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def fragment(macro: str, *arguments: Any) -> str:
+    """One macro of parts.html, with its style, for a notebook's output."""
+    return render("fragment.html", macro=macro, arguments=arguments)
+
+
+def image_source(figure: "Picture") -> str:
+    return "data:image/png;base64," + base64.b64encode(figure.png()).decode()
+
+
+def write_page(path: str | Path, text: str) -> None:
+    try:
+        Path(path).write_text(text, encoding="utf-8", errors="replace", newline="\n")
+    except OSError as error:
+        raise MrsimError(f"Cannot write {path}: {error.strerror}. Give another path.") from None
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("mrsim.views"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    folder = Path(__file__).with_name("templates")
+    script = "".join((folder / name).read_text("utf-8") for name in ("chart.js", "page.js"))
+    environment.globals.update(
+        css=(folder / "style.css").read_text("utf-8"),
+        script=script,
+        # The page's policy lets this script run, and no other.
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        palette=palette,
+        version=__version__,
+    )
+    environment.filters.update(
+        seconds=units.format_seconds,
+        bytes=units.format_bytes,
+        plural=units.plural,
+        image=image_source,
+        commas="{:,}".format,
+        percent="{:.0%}".format,
+    )
+    return environment
