@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from mrsim.runtime.workloads import Workload as Workload
     from mrsim.trace import Trace as Trace
     from mrsim.views.pairs import plot_pairs as plot_pairs
+    from mrsim_tcp import TcpCluster as TcpCluster
 
 __version__ = "0.1.0"
 
@@ -43,6 +44,7 @@ _HOMES = {
     "Machine": "mrsim.cluster.model",
     "MrsimError": "mrsim.errors",
     "Result": "mrsim.runtime.result",
+    "TcpCluster": "mrsim_tcp",
     "Trace": "mrsim.trace",
     "Workload": "mrsim.runtime.workloads",
     "check": "mrsim.jobs.check",

@@ -102,6 +102,34 @@ class Settings:
     stall_s: float | None = option(None, _S, "SECONDS", "Scheduling",
         "Fail a job that stands still for this long.")
 
+    hosts: Any = option(None, None, "FILE", "Real machines",
+        "Start a worker over SSH on each line's host: `host [rack [slots]]`.")
+    remote_python: str | None = option(None, os.fspath, "PATH", "Real machines",
+        "The Python that has mrsim on those hosts. By default the same path as here.")
+    ssh_config: str | None = option(None, os.fspath, "FILE", "Real machines",
+        "An SSH configuration to use in place of your own.")
+    by_hand: bool = option(False, units.flag, "", "Real machines",
+        "Start no workers: wait for --machines of them to join with `mrsim worker`.")
+    key: str | None = option(None, os.fspath, "FILE", "Real machines",
+        "The key for `mrsim worker`. It is made if the file does not exist.")
+    listen: str | None = option(None, str, "ADDRESS", "Real machines",
+        "The master's address. By default loopback, or with hosts every interface.")
+    port: int | None = option(None, _N(0, 65535), "N", "Real machines",
+        "The master's port. By default any free one.")
+    join_timeout_s: float | None = option(None, _S, "SECONDS", "Real machines",
+        "How long to wait for a worker to join. By default 60.")
+    scratch: str | None = option(None, os.fspath, "DIR", "Real machines",
+        "Where workers keep their files. By default each one's temporary folder.")
+    blocks: str | None = option(None, one_of("placed", "in-place"), "HOW", "Real machines",
+        "`placed` copies the input to workers' disks; `in-place` has them read it where it is.")
+    checkpoint: str | None = option(None, os.fspath, "DIR", "Real machines",
+        "Keep the work in this new folder until the job is done, in case the master is killed.")
+    resume: str | None = option(None, os.fspath, "DIR", "Real machines",
+        "Finish the job of an earlier --checkpoint. Give the same job, input and options.")
+    status: bool = option(False, units.flag, "", "Real machines",
+        "Serve a live status page on loopback, and print its address.")
+    status_port: int | None = option(None, _N(0, 65535), "N", "Real machines",
+        "Serve the status page on this port.")
     spark_master: str | None = option(None, str, "URL", "Real machines",
         "Spark's master, such as spark://HOST:7077. By default this machine's cores.")
 

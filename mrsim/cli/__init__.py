@@ -18,6 +18,7 @@ COMMANDS = (
     "lab",
     "grade",
     "streaming",
+    "worker",
 )
 
 

@@ -1,5 +1,6 @@
 """Tasks, attempts, and what a master is told about its job."""
 
+import re
 from typing import Final, Literal
 
 from msgspec import Struct
@@ -32,6 +33,12 @@ class Attempt(Struct, frozen=True, order=True, array_like=True, gc=False, cache_
     def __str__(self) -> str:
         name = f"{self.task.kind}-{self.task.index}.{self.number}"
         return f"{name}e{self.epoch}" if self.epoch else name
+
+    @staticmethod
+    def parse(name: str) -> "Attempt":
+        kind, index, number, *epoch = re.split(r"[-.]|(?<=\d)e", name)
+        task = Task(MAP if kind == MAP else REDUCE, int(index))
+        return Attempt(task, int(number), *map(int, epoch))
 
 
 class Timing(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

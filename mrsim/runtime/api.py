@@ -12,7 +12,7 @@ from mrsim.jobs.inputs import input_files
 from mrsim.jobs.job import Job
 from mrsim.jobs.loading import load_job
 from mrsim.jobs.plan import make_plan
-from mrsim.jobs.store import OutputStore, check_output
+from mrsim.jobs.store import check_output
 from mrsim.runtime.backend import Backend, find_backend
 from mrsim.runtime.driver import Listener
 from mrsim.runtime.result import Result
@@ -50,20 +50,25 @@ def run(
     advance, listeners = loaded.start(), list(listeners)
     earlier: list[Trace] = []
     step, is_last = advance(None)
-    while True:
-        number = len(earlier) + 1
-        step = replace(step, name=f"{loaded.name} {number}") if step.name == "job" else step
-        own = replace(chosen, seed=(chosen.seed + len(earlier)) % 2**63)  # each has its own faults
-        if is_last:
-            result = _run_job(step, input, folder, overwrite, engine, keep_pairs, listeners, own)
-            return replace(result, earlier=tuple(earlier))
-        if chosen.trace:
+    with engine.chain(chosen):
+        while True:
+            number = len(earlier) + 1
+            step = replace(step, name=f"{loaded.name} {number}") if step.name == "job" else step
             own = replace(
-                own, trace=Path(chosen.trace).with_stem(f"{Path(chosen.trace).stem}-{number}")
-            )
-        input = _run_job(step, input, None, False, engine, True, listeners, own)
-        earlier.append(input.trace)
-        step, is_last = advance(input)
+                chosen, seed=(chosen.seed + len(earlier)) % 2**63
+            )  # each has its own faults
+            if is_last:
+                result = _run_job(
+                    step, input, folder, overwrite, engine, keep_pairs, listeners, own
+                )
+                return replace(result, earlier=tuple(earlier))
+            if chosen.trace:
+                own = replace(
+                    own, trace=Path(chosen.trace).with_stem(f"{Path(chosen.trace).stem}-{number}")
+                )
+            input = _run_job(step, input, None, False, engine, True, listeners, own)
+            earlier.append(input.trace)
+            step, is_last = advance(input)
 
 
 def _run_job(
@@ -87,15 +92,11 @@ def _run_job(
         keep_pairs=keep_pairs,
     )
     submission = prepare(job.name, len(plan.splits), plan.program.reduces, engine, cluster, chosen)
-    store = OutputStore(plan, output, overwrite)
-    submission.plan, submission.store = plan, store
     submission.listeners += listeners
-    try:
+    with engine.store(plan, output, overwrite, chosen) as store:
+        submission.plan, submission.store = plan, store
         driver = submit(engine, submission)
         result = Result(driver.trace, store.publish(driver.results(MAP), driver.results(REDUCE)))
-    except BaseException:
-        store.discard()
-        raise
     _warn_if_nothing_came_out(job, result.counters)
     return result
 

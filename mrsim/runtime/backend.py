@@ -1,12 +1,17 @@
 """What a backend is, and how one is found: through the entry-point group `mrsim.backends`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import ClassVar
 
 from mrsim.cluster.model import Cluster
 from mrsim.errors import MrsimError
 from mrsim.files import suggest
+from mrsim.jobs.plan import Plan
+from mrsim.jobs.store import OutputStore
 from mrsim.runtime.clusters import make_cluster
 from mrsim.runtime.driver import Driver
 from mrsim.runtime.mapcache import MapCache
@@ -23,6 +28,22 @@ class Backend(ABC):
     def cluster(self, settings: Settings) -> Cluster:
         """The machines that a job will get. Refuses the settings that it cannot honour."""
         return make_cluster(settings)
+
+    def chain(self, settings: Settings) -> AbstractContextManager[None]:
+        """Encloses the jobs of a chain, so that they can share what is slow to start."""
+        return nullcontext()
+
+    @contextmanager
+    def store(
+        self, plan: Plan, output: Path | None, overwrite: bool, settings: Settings
+    ) -> Iterator[OutputStore]:
+        """Where a job's output waits, from before the job runs until it is published."""
+        store = OutputStore(plan, output, overwrite)
+        try:
+            yield store
+        except BaseException:
+            store.discard()
+            raise
 
     @abstractmethod
     def execute(self, driver: Driver) -> None:

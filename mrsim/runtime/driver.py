@@ -58,8 +58,8 @@ class Driver:
         self.ledger = Ledger()
         self._master: m.Coordinator | None = None
 
-    def start(self) -> None:
-        """Time 0: the job is submitted."""
+    def start(self, earlier: Iterable[r.Record] = ()) -> None:
+        """Time 0: the job is submitted. `earlier` is the trace of masters that were killed."""
         job = self.submission
         header = r.Header(
             version=r.VERSION,
@@ -90,6 +90,23 @@ class Driver:
             waiting.sort(key=lambda pair: pair[0])
             waiting.reverse()
         self._new_master(0.0)
+        for record in earlier:
+            self._recall(record)
+
+    def _recall(self, record: r.Record) -> None:
+        self.record(record)
+        match record:
+            case r.NewEpoch():
+                self.epoch = record.epoch
+            case r.Joined():
+                self._known.add(record.worker)
+            case r.Committed():
+                attempt = Attempt.parse(record.attempt)
+                self.ledger.committed[attempt.task] = attempt
+            case r.FaultBegan():
+                for waiting in (self._by_time, self._by_tasks):
+                    waiting[:] = [pair for pair in waiting if pair[1] != record.fault]
+        self._watchdog.excuse(record.t)
 
     def close(self, **details: Any) -> None:
         """Add the last record, with the `JobEnded` fields that only the backend knows."""

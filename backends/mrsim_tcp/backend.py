@@ -1,0 +1,279 @@
+"""The backend as its callers see it. Its event loop has a thread of its own, so it works the
+same from a script and from a notebook, whose own loop is already running."""
+
+import asyncio
+import concurrent.futures
+import dataclasses
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Coroutine, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from mrsim.cluster.faults import Crash, Loss, Pause, RackOutage, kind_of
+from mrsim.cluster.model import Cluster
+from mrsim.errors import MrsimError
+from mrsim.jobs.plan import Plan
+from mrsim.jobs.store import OutputStore, check_output
+from mrsim.runtime.backend import Backend
+from mrsim.runtime.driver import Driver
+from mrsim.settings import Settings
+from mrsim.trace import Trace
+from mrsim_tcp.launchers import choose_launcher
+from mrsim_tcp.layout import lay_out
+from mrsim_tcp.pool import Pool
+from mrsim_tcp.session import Session
+from mrsim_tcp.shipping import pack_program
+
+if TYPE_CHECKING:
+    from mrsim_tcp.checkpoint import Checkpoint
+
+# The settings that belong to the workers as started, rather than to one job.
+_OF_THE_POOL = (
+    "hosts", "by_hand", "listen", "port", "key", "remote_python", "ssh_config", "scratch",
+    "join_timeout_s", "status", "status_port",
+)  # fmt: skip
+
+
+class _Running:
+    """A pool, the thread that runs it, and its status page."""
+
+    def __init__(self, settings: Settings, cluster: Cluster, saved: "Checkpoint | None") -> None:
+        self.status_url: str | None = None
+        self._latest: Session | None = None
+        with ExitStack() as stack:
+            self._loop = asyncio.new_event_loop()
+            thread = threading.Thread(target=self._loop.run_forever, name="mrsim", daemon=True)
+            thread.start()
+            stack.callback(self._loop.close)
+            stack.callback(thread.join)
+            stack.callback(self._loop.call_soon_threadsafe, self._loop.stop)
+            if settings.status or settings.status_port is not None:
+                from mrsim_tcp.status import StatusServer
+
+                status = StatusServer(settings.status_port or 0, self._status_page)
+                stack.callback(status.close)
+                self.status_url = status.url
+                print(f"Status page: {status.url}", file=sys.stderr, flush=True)
+            pool = self.pool = Pool(settings, choose_launcher(settings), cluster, saved)
+            stack.callback(pool.close)
+            stack.callback(lambda: self._call(pool.dismiss()))
+            self.close = stack.pop_all().close
+
+    def start(self) -> None:
+        self._call(self.pool.start())
+
+    def run(self, session: Session, began_s: float, more_to_come: bool) -> None:
+        async def run() -> None:
+            try:
+                await session.run(began_s)
+            finally:
+                if more_to_come and session.started:
+                    session.injector.heal()
+
+        self._latest = session
+        self._call(run())
+
+    def _call(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        """Run it on the loop. After a Ctrl-C, it has really ended by the time this returns."""
+        ended = threading.Event()
+
+        async def run() -> None:
+            try:
+                await coroutine
+            finally:
+                ended.set()
+
+        future = asyncio.run_coroutine_threadsafe(run(), self._loop)
+        try:
+            while not concurrent.futures.wait([future], 0.2).done:  # Windows needs the turns
+                pass
+        except BaseException:
+            future.cancel()
+            ended.wait(5)
+            raise
+        future.result()
+
+    def _status_page(self) -> str:
+        from mrsim.views.status import render_status
+        from mrsim_tcp.status import WAITING
+
+        session = self._latest
+        if session is None or not session.started:
+            return WAITING
+        live = session.driver.trace
+        trace = Trace(live.header, live.records[:])
+        now_s = trace.duration_s if trace.end else session.now()
+        return render_status(trace, logs=session.observer.logs(), now_s=now_s)
+
+
+class TcpBackend(Backend):
+    """Starts workers for a job, or for a chain of them, and ends them afterwards."""
+
+    name = "tcp"
+
+    def __init__(self) -> None:
+        self._running: _Running | None = None
+        self._saved: Checkpoint | None = None
+        self._kept_open = False
+
+    def cluster(self, settings: Settings) -> Cluster:
+        given = settings.given()
+        unknown = {
+            name: given[name] for name in ("scale", "flows", "spark_master") if name in given
+        }
+        self.refuse(unknown, "its workers are real processes of its own")
+        return lay_out(settings, choose_launcher(settings))
+
+    @contextmanager
+    def chain(self, settings: Settings) -> Iterator[None]:
+        given = {name: 1 for name in ("checkpoint", "resume") if getattr(settings, name)}
+        self.refuse({**given}, "a checkpoint holds one job, and this is a chain")
+        was_open, self._kept_open = self._kept_open, True
+        try:
+            yield
+        finally:
+            self._kept_open = was_open
+            if not was_open:
+                self.close()
+
+    @contextmanager
+    def store(
+        self, plan: Plan, output: Path | None, overwrite: bool, settings: Settings
+    ) -> Iterator[OutputStore]:
+        if not (folder := settings.resume or settings.checkpoint):
+            with super().store(plan, output, overwrite, settings) as store:
+                yield store
+            return
+        from mrsim_tcp.checkpoint import Checkpoint
+
+        folder = Path(folder).expanduser().resolve()
+        if Path(settings.checkpoint or folder).expanduser().resolve() != folder:
+            raise MrsimError("--resume goes on writing to its own folder. Leave out --checkpoint.")
+        if output:
+            check_output(output, overwrite, plan.paths)
+        for path in filter(None, (output, settings.trace, settings.key)):
+            if (path := Path(path).resolve()).is_relative_to(folder) or folder.is_relative_to(path):
+                raise MrsimError(f"{path} and the checkpoint {folder} overlap. Keep them apart.")
+        pack_program(plan.program)  # which marks the user's modules as part of the job
+        hosts = [host.host for host in choose_launcher(settings).hosts]
+        layout = repr((len(self.cluster(settings).machines), hosts, settings.scratch))
+        saved = self._saved = Checkpoint(folder, plan, layout, resume=bool(settings.resume))
+        self._kept_open = True  # until the output is out, the workers must keep their files
+        try:
+            yield OutputStore(plan, output, overwrite, work=folder)
+            saved.finished = True
+        except BaseException:
+            saved.finished = not saved.holds_work
+            if saved.holds_work:
+                print(f"The work so far is kept. Go on with --resume {folder}", file=sys.stderr)
+            raise
+        finally:
+            self._kept_open, self._saved = False, None
+            self.close()
+            saved.close()
+
+    def execute(self, driver: Driver) -> None:
+        job, began_s = driver.submission, time.perf_counter()
+        if not (job.plan and job.store):
+            raise MrsimError("The tcp backend runs jobs on real data. Use `mrsim run`.")
+        for fault in job.faults if job.settings.by_hand else ():
+            if isinstance(fault, Crash | Loss | Pause | RackOutage):
+                raise MrsimError(
+                    f"A {kind_of(fault)} fault needs workers that the master started. "
+                    "Leave out --by-hand, or end a worker yourself."
+                )
+        program = pack_program(job.plan.program)
+        fresh = self._running is None
+        running = self._running = self._running or _Running(job.settings, job.cluster, self._saved)
+        pool = running.pool
+        try:
+            pool.janitor.answer_for(pool.folder, *([] if self._saved else [job.store.work]))
+            if fresh:
+                running.start()
+            in_place = _reads_in_place(job.settings, pool.launcher.local)
+            session = Session(pool, driver, program, in_place, self._saved)
+            running.run(session, began_s, more_to_come=self._kept_open and not self._saved)
+        except OSError as error:
+            where = f" ({error.filename})" if error.filename else ""
+            raise MrsimError(f"The master cannot go on: {error.strerror}{where}.") from None
+        finally:
+            if self._kept_open:
+                pool.janitor.answer_for(pool.folder)
+            else:
+                self.close()
+
+    def close(self) -> None:
+        running, self._running = self._running, None
+        if running:
+            running.close()
+
+
+class TcpCluster(TcpBackend):
+    """Workers that stay up for many jobs: `mrsim.run(job, input, backend=cluster)`.
+
+    It takes the settings of `mrsim.run` that describe a cluster, such as `machines` or `hosts`.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__()
+        chosen = self._settings = Settings.of(settings)
+        usable = {*chosen.given("Cluster", "Real machines"), "heartbeat_s", "timeout_s", "stall_s"}
+        for name in chosen.given():
+            if name not in usable or name in ("checkpoint", "resume"):
+                raise MrsimError(f"`{name}` belongs to one job. Give it to mrsim.run instead.")
+        self._cluster = super().cluster(chosen)
+        self._one_at_a_time = threading.Lock()
+        running = self._running = _Running(chosen, self._cluster, None)
+        self._kept_open, self.status_url = True, running.status_url
+        self._finalizer = weakref.finalize(self, running.close)
+        try:
+            running.start()
+        except BaseException:
+            self.close()
+            raise
+        self.port = running.pool.port
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _merged(self, settings: Settings) -> Settings:
+        return dataclasses.replace(self._settings, **settings.given())
+
+    def cluster(self, settings: Settings) -> Cluster:
+        for name, value in settings.given().items():
+            if name in ("checkpoint", "resume") or (
+                name in _OF_THE_POOL and value != getattr(self._settings, name)
+            ):
+                raise MrsimError(
+                    f"An open cluster cannot take `{name}` for one job. "
+                    'Run that job with backend="tcp".'
+                )
+        cluster, own = super().cluster(self._merged(settings)), self._cluster.machines
+        if [machine.name for machine in cluster.machines] != [machine.name for machine in own]:
+            raise MrsimError(
+                f"This cluster has {len(own)} workers, and the job asks for other machines. "
+                "Leave out `machines` and `cluster`, or open another cluster."
+            )
+        return cluster
+
+    def execute(self, driver: Driver) -> None:
+        with self._one_at_a_time:
+            if self._running is None:
+                raise MrsimError("This cluster is closed. Open another with mrsim.TcpCluster().")
+            driver.submission.settings = self._merged(driver.submission.settings)
+            super().execute(driver)
+
+
+def _reads_in_place(settings: Settings, local: bool) -> bool:
+    """By default only where that hides nothing that the user has asked about."""
+    if settings.blocks:
+        return settings.blocks == "in-place"
+    asked = (settings.replicas, settings.racks, settings.placement, settings.cluster)
+    return local and all(setting is None for setting in asked)

@@ -1,0 +1,40 @@
+"""`mrsim worker`: this process is the keeper, and nobody restarts its worker."""
+
+import secrets
+from pathlib import Path
+
+import msgspec
+
+from mrsim.errors import MrsimError
+from mrsim_tcp.keeper import Keeper
+from mrsim_tcp.keys import read_key
+from mrsim_tcp.processes import ABANDONED, DISMISSED, REFUSED
+from mrsim_tcp.wire import Invitation
+
+
+def join(
+    host: str,
+    port: int,
+    key: Path,
+    rack: str | None,
+    slots: int | None,
+    scratch: str | None,
+    patience_s: float,
+) -> None:
+    invitation = Invitation(
+        hosts=[host],
+        port=port,
+        key=read_key(key.expanduser()),
+        patience_s=patience_s,
+        rack=rack,
+        slots=slots,
+        scratch=scratch,
+        folder=f"mrsim-{secrets.token_hex(6)}",
+    )
+    code = Keeper(msgspec.to_builtins(invitation)).run(reboots=False)
+    if code == REFUSED:
+        raise SystemExit(code)  # the worker has said why
+    if code == ABANDONED:
+        raise MrsimError(f"The master at {host}:{port} went away. Start it, and join again.")
+    if code != DISMISSED:
+        raise MrsimError(f"The worker's process was killed (code {code}). Join again.")

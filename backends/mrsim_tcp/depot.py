@@ -1,0 +1,96 @@
+"""What workers get from the master and give back: the program, input, and final output."""
+
+import asyncio
+import itertools
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import cloudpickle
+
+from mrsim.errors import MrsimError
+from mrsim.jobs.context import PAIRS, PART, SIDE_FILE
+from mrsim.jobs.plan import Plan
+from mrsim.jobs.store import OutputStore
+from mrsim_tcp import wire
+from mrsim_tcp.blockfile import write_block
+from mrsim_tcp.channel import Channel, Unreachable
+from mrsim_tcp.throttle import Throttle
+from mrsim_tcp.transfer import answer, receive_into, whole
+
+_INLINE_BYTES = 256 * 1024  # of input in memory; more goes as a block, to leave orders quick
+_PACKED_AT_ONCE = 8  # blocks on the master's disk
+
+
+class Depot:
+    def __init__(
+        self,
+        job: int,
+        plan: Plan,
+        program: bytes,
+        store: OutputStore,
+        folder: Path,
+        fail: Callable[[MrsimError], None],
+    ) -> None:
+        self._job, self._plan, self._store, self._fail = job, plan, store, fail
+        self._folder, self._numbers = folder, itertools.count()
+        self._program = folder / "program"
+        self._program.write_bytes(program)
+        self._throttle = Throttle()  # never set: the master's side runs free
+        self._packing = asyncio.Semaphore(_PACKED_AT_ONCE)
+        self.open = True
+
+    def inline_split(self, index: int) -> bytes:
+        """The split for a worker that reads in place, or nothing if it must ask for a block."""
+        pickled: bytes = cloudpickle.dumps(self._plan.splits[index])
+        return pickled if len(pickled) <= _INLINE_BYTES else b""
+
+    async def serve(self, channel: Channel, request: wire.Request) -> None:
+        if request.job != self._job:
+            raise Unreachable("that job is over")
+        try:
+            match request:
+                case wire.GetProgram():
+                    await answer(channel, [whole(self._program)], self._throttle, wire.STORE_S)
+                case wire.GetBlock() if 0 <= request.index < len(self._plan.splits):
+                    await self._send_block(channel, request.index)
+                case wire.PutResult():
+                    await self._store_result(channel, request)
+                case _:
+                    raise Unreachable("the master has no such thing")
+        except (OSError, MrsimError) as error:
+            if self.open:
+                self._fail(error if isinstance(error, MrsimError) else self._explain(error))
+            raise Unreachable(str(error)) from None
+
+    def _explain(self, error: OSError) -> MrsimError:
+        return MrsimError(
+            f"The master cannot use {error.filename or self._store.work}: {error.strerror}. "
+            "If the disk is full, free some space, or point TMPDIR at a larger one."
+        )
+
+    async def _send_block(self, channel: Channel, index: int) -> None:
+        split, path = self._plan.splits[index], self._folder / f"block-{next(self._numbers)}"
+        async with self._packing:
+            try:
+                await asyncio.to_thread(write_block, split, path)
+                await answer(channel, [whole(path)], self._throttle, wire.STORE_S)
+            finally:
+                path.unlink(missing_ok=True)
+
+    async def _store_result(self, channel: Channel, request: wire.PutResult) -> None:
+        for name, size in request.files:
+            if size < 0 or not (name in (PART, PAIRS) or SIDE_FILE.fullmatch(name)):
+                raise Unreachable(f"{name!r} cannot name a task's output")
+        pending = self._store.pending(str(request.attempt))
+        partial = pending.with_name(f"partial-{next(self._numbers)}")
+        partial.mkdir()
+        try:
+            for name, size in request.files:
+                with (partial / name).open("wb") as file:
+                    await receive_into(channel, file, size, self._throttle, wire.STORE_S)
+            if self.open and not pending.exists():
+                partial.rename(pending)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+        channel.send([])

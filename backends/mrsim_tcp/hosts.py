@@ -1,0 +1,79 @@
+"""The hosts file: one machine a line, as `host [rack [slots]]`."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from mrsim import units
+from mrsim.errors import MrsimError
+from mrsim.files import read_text, suggest
+from mrsim.settings import MAX_MACHINES
+
+_COLUMNS = ["host", "rack", "slots", "python", "scratch"]
+_ALIASES = {"hosts": "host", "hostname": "host", "name": "host", "slot": "slots", "cores": "slots"}
+_HOST = re.compile(r"(ssh://)?[\w\[][\w.@:%\[\]-]*")
+_FORM = "Write a line as `host rack slots`, such as `lab1 r0 4`; rack and slots may be left out."
+
+
+@dataclass(frozen=True)
+class Host:
+    """Where one worker runs. None leaves the choice to the settings, or to the machine."""
+
+    host: str
+    rack: str | None = None
+    slots: int | None = None
+    python: str | None = None
+    scratch: str | None = None
+
+
+def read_hosts(source: str | Path | list[str]) -> list[Host]:
+    """From a file, or from a list of its lines."""
+    is_file = isinstance(source, str | Path)
+    lines = read_text(source).splitlines() if isinstance(source, str | Path) else source
+    name = source if is_file else "hosts"
+    rows = [(n, _fields(str(line))) for n, line in enumerate(lines, 1)]
+    rows = [(n, fields) for n, fields in rows if any(fields)]
+    columns = _COLUMNS[:3]
+    for position, (number, fields) in enumerate(rows):
+        names = [_ALIASES.get(field.lower(), field.lower()) for field in fields]
+        if "host" in names and (len(names) > 1 or not position):  # a header, under any title
+            for column in filter(None, names):
+                _check_column(column, f"{name}, line {number}")
+            columns, rows = names, rows[position + 1 :]
+            break
+    if not 0 < len(rows) <= MAX_MACHINES:
+        raise MrsimError(f"{name} names {len(rows):,} hosts: give 1 to {MAX_MACHINES:,}. {_FORM}")
+    return [_host(fields, columns, f"{name}, line {number}") for number, fields in rows]
+
+
+def _fields(line: str) -> list[str]:
+    line = line.partition("#")[0].rstrip(" ")
+    separator = next((mark for mark in ",;|" if mark in line), None)
+    if separator is None and "\t" in line and " " not in line and "\t\t" not in line.rstrip():
+        separator = "\t"
+    return [field.strip().strip('"').strip() for field in line.split(separator)]
+
+
+def _check_column(column: str, where: str) -> None:
+    if column not in _COLUMNS:
+        raise MrsimError(f"{where}: there is no column {column!r}. {suggest(column, _COLUMNS)}")
+
+
+def _host(fields: list[str], columns: list[str], where: str) -> Host:
+    given: dict[str, str] = {}
+    for position, field in enumerate(fields):
+        if "=" in field:
+            column, _, value = field.partition("=")
+            _check_column(column := column.strip().lower(), where)
+            given[column] = value.strip()
+        elif field and (position >= len(columns) or not columns[position]):
+            raise MrsimError(f"{where}: {field!r} is one field too many. {_FORM}")
+        elif field:
+            given[columns[position]] = field
+    if not _HOST.fullmatch(host := given.pop("host", "")):
+        raise MrsimError(f"{where}: {host!r} is not a host's name. {_FORM}")
+    try:
+        slots = units.whole(1, 256)(given["slots"]) if "slots" in given else None
+    except ValueError as error:
+        raise MrsimError(f"{where}: slots cannot be {given['slots']!r}: {error}.") from None
+    return Host(host, given.get("rack"), slots, given.get("python"), given.get("scratch"))

@@ -1,0 +1,102 @@
+"""How workers get started. A launcher gives, for each host, a command that runs a keeper there.
+
+The command's standard input must lead to the keeper's: it carries the key, the faults and, by
+ending, the order to clean up. What it writes to standard error is shown if it fails.
+"""
+
+import shlex
+import socket
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from mrsim.errors import MrsimError
+from mrsim.settings import Settings
+from mrsim_tcp.hosts import Host, read_hosts
+from mrsim_tcp.processes import module_command
+
+EVERYWHERE = "0.0.0.0"
+
+
+class Launcher(ABC):
+    hosts: Sequence[Host] = ()  # one for each worker; none if `--machines` says how many
+    local = False  # whether its workers share the master's files and cores
+    listen = EVERYWHERE  # unless --listen says otherwise
+    starts_at_once = 1000  # how many commands may be under way before their workers join
+
+    def __init__(self, settings: Settings) -> None:
+        self.python = settings.remote_python or sys.executable
+
+    @abstractmethod
+    def command(self, host: Host) -> list[str] | None:
+        """None if someone else starts this worker."""
+
+    def keeper(self, host: Host) -> list[str]:
+        return module_command("keeper", host.python or self.python)
+
+    def master_addresses(self) -> list[str]:
+        """Those for a worker to try, in turn, when the master listens everywhere."""
+        return [socket.gethostname()]
+
+    def remedy(self, said: str) -> str:
+        """A line of advice for a command that ended with these words."""
+        if "No module named" in said or "No such file" in said or "not found" in said:
+            return "\nInstall mrsim there, and name that Python with --remote-python."
+        return ""
+
+
+class Local(Launcher):
+    local, listen = True, "127.0.0.1"
+
+    def command(self, host: Host) -> list[str]:
+        return module_command("keeper")
+
+    def master_addresses(self) -> list[str]:
+        return ["127.0.0.1"]
+
+
+class ByHand(Launcher):
+    """The user runs `mrsim worker`."""
+
+    listen = "127.0.0.1"
+
+    def command(self, host: Host) -> None:
+        return None
+
+
+class Ssh(Launcher):
+    """The user's own `ssh`, with their own configuration and agent."""
+
+    starts_at_once = 8  # sshd, as on a jump host, starts to drop callers past ten
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.hosts = read_hosts(settings.hosts)
+        self._options = ["-F", settings.ssh_config] if settings.ssh_config else []
+
+    def command(self, host: Host) -> list[str]:
+        python, *arguments = self.keeper(host)
+        program = "~/" + shlex.quote(python[2:]) if python[:2] == "~/" else shlex.quote(python)
+        # BatchMode: there is no terminal to ask for a password on, so fail and say why.
+        options = [*self._options, "-T", "-o", "BatchMode=yes"]
+        return ["ssh", *options, "--", host.host, " ".join([program, *arguments])]
+
+    def master_addresses(self) -> list[str]:
+        return ["", socket.gethostname()]
+
+    def remedy(self, said: str) -> str:
+        if "ssh:" in said or "denied" in said or "Host key" in said:
+            return "\nCheck that `ssh HOST` logs in without asking anything, or drop that host."
+        return super().remedy(said)
+
+
+def choose_launcher(settings: Settings) -> Launcher:
+    if settings.hosts is not None:
+        if settings.by_hand:
+            raise MrsimError("--hosts starts the workers, so leave out --by-hand.")
+        return Ssh(settings)
+    if settings.by_hand:
+        if not settings.key:
+            raise MrsimError("Workers that join --by-hand need the key. Add --key FILE.")
+        return ByHand(settings)
+    return Local(settings)

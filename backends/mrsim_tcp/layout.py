@@ -1,0 +1,68 @@
+"""From settings and a launcher's hosts to the cluster that a job sees."""
+
+from msgspec.structs import replace
+
+from mrsim.cluster.model import Cluster, Machine
+from mrsim.core.names import Timing
+from mrsim.errors import MrsimError
+from mrsim.runtime.clusters import adjust, make_cluster
+from mrsim.settings import Settings
+from mrsim_tcp.launchers import Launcher
+from mrsim_tcp.processes import usable_cores
+
+# A timeout that is too short only wastes work, but twelve missed beats is rare even under load.
+TIMING = Timing(heartbeat_s=0.25, timeout_s=3.0, stall_s=60.0)
+REPAIR_S = 2.0
+MAX_LOCAL_WORKERS = 128  # each is three processes or more
+_DEFAULT_LOCAL_WORKERS = range(2, 9)
+
+
+def lay_out(settings: Settings, launcher: Launcher) -> Cluster:
+    hosts, cores = launcher.hosts, usable_cores()
+    if settings.cluster is not None:
+        cluster = make_cluster(settings)
+    else:
+        usual = max(_DEFAULT_LOCAL_WORKERS[0], min(cores, _DEFAULT_LOCAL_WORKERS[-1]))
+        count = settings.machines or len(hosts) or (usual if launcher.local else 1)
+        if (settings.racks or 1) > count:
+            raise MrsimError(f"{settings.racks} racks need as many machines. Lower --racks.")
+        slots = max(1, cores // count) if launcher.local else 1
+        cluster = Cluster.uniform(
+            count,
+            settings.racks or 1,
+            name="tcp",
+            map_slots=slots,
+            reduce_slots=slots,
+            cores=cores / count if launcher.local else 1,
+            output_replicas=1,
+            task_startup_s=0.001,
+            repair_s=REPAIR_S,
+            timing=TIMING,
+        )
+    count = len(cluster.machines)
+    if hosts and count > len(hosts):
+        raise MrsimError(
+            f"{count} machines are asked for, and {len(hosts)} hosts are named. "
+            "Lower --machines, or name a host twice to run two workers on it."
+        )
+    if launcher.local and count > MAX_LOCAL_WORKERS:
+        raise MrsimError(
+            f"{count:,} workers are too many for one machine. Lower --machines to "
+            f"{MAX_LOCAL_WORKERS} or fewer, name --hosts, or use --backend sim."
+        )
+    machines = list(cluster.machines)
+    for number, host in enumerate(hosts[:count]):
+        machines[number] = fit(machines[number], settings, host.rack, host.slots)
+    return adjust(replace(cluster, machines=tuple(machines)), settings)
+
+
+def fit(machine: Machine, settings: Settings, rack: str | None, slots: int | None) -> Machine:
+    """The machine with what is known of its host. Slots in the settings come first."""
+    if slots:
+        machine = replace(
+            machine,
+            map_slots=settings.map_slots or slots,
+            reduce_slots=settings.reduce_slots or slots,
+            cores=machine.cores if settings.cluster else slots,
+        )
+    return replace(machine, rack=rack) if rack else machine

@@ -1,0 +1,56 @@
+"""The master's end of the connection to one life of one worker."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+
+from mrsim.core.log import LogPrefix, MapOutput, OutputLog
+from mrsim.core.messages import Announce
+from mrsim.core.names import Attempt
+from mrsim_tcp import wire
+from mrsim_tcp.channel import Channel
+
+_ANNOUNCE_EVERY_S = 0.05  # so that one fetch covers many small maps
+_ENTRIES_A_MESSAGE = 10_000
+
+
+class Link:
+    def __init__(self, channel: Channel, name: str, hello: wire.Hello, port: int) -> None:
+        self.channel, self.name, self.hello = channel, name, hello
+        self.address = ("" if channel.is_local else channel.peer_host, port)
+        self.post = channel.post
+        self.heard_s = time.perf_counter()
+        self._log: OutputLog | None = None
+        self._logged = 0
+        self._announcements: dict[Attempt, LogPrefix] = {}
+
+    def outputs(self, outputs: Iterable[MapOutput]) -> int | list[MapOutput]:
+        """What stands for these in a message. Each entry of a log is sent only once."""
+        if not isinstance(outputs, LogPrefix) or not outputs.length:
+            return list(outputs)
+        if outputs.log is not self._log:
+            self._log, self._logged = outputs.log, 0
+        while self._logged < outputs.length:
+            stop = min(outputs.length, self._logged + _ENTRIES_A_MESSAGE)
+            self.post(wire.Logged(self._logged, outputs.log.entries[self._logged : stop]))
+            self._logged = stop
+        return outputs.length
+
+    def announce(self, order: Announce, maps: int) -> None:
+        outputs = order.outputs
+        if not isinstance(outputs, LogPrefix) or outputs.length >= maps:
+            self.post(wire.Tell(order.attempt, self.outputs(outputs)))
+            return
+        if not self._announcements:
+            asyncio.get_running_loop().call_later(_ANNOUNCE_EVERY_S, self._announce_all)
+        self._announcements[order.attempt] = outputs
+
+    def _announce_all(self) -> None:
+        for attempt, outputs in self._announcements.items():
+            self.post(wire.Tell(attempt, self.outputs(outputs)))
+        self._announcements.clear()
+
+    def end_job(self, keep: bool) -> None:
+        self._log = None
+        self._announcements.clear()
+        self.post(wire.End(keep))

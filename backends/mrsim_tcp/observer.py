@@ -1,0 +1,91 @@
+"""Turning what workers say of their attempts and traffic into the trace's records."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Literal
+
+from mrsim.cluster.model import CORE, Machine
+from mrsim.core.names import MAP, Attempt
+from mrsim.runtime.driver import Driver
+from mrsim.trace.records import Ended, Sample, Span
+from mrsim_tcp import wire
+from mrsim_tcp.link import Link
+
+
+@dataclass(slots=True)
+class _Open:
+    """An attempt that was sent to a worker, and has no `Ended` yet."""
+
+    link: Link
+    sent_s: float
+    spans: list[Span] = field(default_factory=list)
+    log: str = ""
+    killed_s: float | None = None
+
+
+class Observer:
+    def __init__(self, driver: Driver, machines: dict[str, Machine]) -> None:
+        self._driver, self._machines = driver, machines
+        self._open: dict[Attempt, _Open] = {}
+        self._sent: set[Attempt] = set()
+        self._sample: Counter[str] = Counter()
+        self._carried: Counter[tuple[str, str]] = Counter()
+
+    def logs(self) -> dict[str, str]:
+        """The end of what each running attempt has printed. Any thread may ask."""
+        return {str(attempt): state.log for attempt, state in self._open.copy().items()}
+
+    def sent(self, now: float, link: Link, attempt: Attempt) -> None:
+        if attempt not in self._sent:
+            self._sent.add(attempt)
+            self._open[attempt] = _Open(link, now)
+
+    def killed(self, now: float, attempt: Attempt) -> None:
+        self._sent.add(attempt)  # a Run that comes after its Kill is never started
+        if (state := self._open.get(attempt)) and state.killed_s is None:
+            state.killed_s = now
+
+    def underway(self, news: wire.Underway) -> None:
+        for attempt, spans, log in news.attempts:
+            if (state := self._open.get(attempt)) and spans:
+                state.spans[-1:], state.log = spans, log
+
+    def ended(self, now: float, attempt: Attempt, record: Ended) -> None:
+        if state := self._open.pop(attempt, None):
+            record.t, first = now, state.sent_s
+            if record.spans and (record.spans[0][1] < first or record.spans[-1][2] > now):
+                record.spans = tuple(  # the two clocks agree only to a message's travel time
+                    (what, min(max(start, first), now), min(max(end, first), now))
+                    for what, start, end in record.spans
+                )
+            self._driver.record(record)
+
+    def cut_short(self, now: float, outcome: Literal["lost", "killed"], link: Link | None) -> None:
+        """Close the attempts of a worker that is gone, or of all, from what was last heard."""
+        for attempt, state in list(self._open.items()):
+            if link in (None, state.link):
+                usual: Span = ("compute" if attempt.task.kind == MAP else "wait", state.sent_s, now)
+                *spans, (what, start, _) = state.spans or [usual]
+                spans.append((what, start, max(start, state.killed_s or now)))
+                self.ended(
+                    now, attempt, Ended(now, str(attempt), outcome, tuple(spans), log=state.log)
+                )
+
+    def moved(self, name: str, moved: wire.Moved) -> None:
+        for traffic, other, size in moved.sizes:
+            self._sample[f"{traffic}_bytes"] += size
+            if other != name and other in self._machines:
+                near, far = self._machines[name].rack, self._machines[other].rack
+                route = [other, far, name] if near == far else [other, far, CORE, near, name]
+                for hop in pairwise(route):
+                    self._carried[hop] += size
+                if near != far:
+                    self._sample["cross_rack_bytes"] += size
+
+    def sample(self, now: float) -> None:
+        self._driver.record(Sample(now, **self._sample))
+        self._sample.clear()
+
+    def link_bytes(self) -> tuple[tuple[str, str, float], ...]:
+        return tuple((*hop, size) for hop, size in sorted(self._carried.items()))

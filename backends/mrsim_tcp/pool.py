@@ -1,0 +1,257 @@
+"""A running cluster: the master's port, the launched machines, and the workers that have joined.
+
+It outlives jobs. All of it but `close` runs on the event loop.
+"""
+
+import asyncio
+import errno
+import itertools
+import secrets
+import shutil
+import socket
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from mrsim.cluster.model import Cluster
+from mrsim.errors import MrsimError
+from mrsim.settings import Settings
+from mrsim_tcp import wire
+from mrsim_tcp.channel import HANDSHAKE_S, Channel, Server, Tasks
+from mrsim_tcp.hosts import Host
+from mrsim_tcp.keys import contexts, make_key, read_key, write_key
+from mrsim_tcp.launch import Janitor, Launch
+from mrsim_tcp.launchers import EVERYWHERE, Launcher
+from mrsim_tcp.link import Link
+
+if TYPE_CHECKING:
+    from mrsim_tcp.checkpoint import Checkpoint
+    from mrsim_tcp.session import Session
+
+JOIN_TIMEOUT_S = 60.0
+_EXIT_S = 15.0  # for the keepers to clean up
+
+
+class Pool:
+    def __init__(
+        self, settings: Settings, launcher: Launcher, cluster: Cluster, saved: "Checkpoint | None"
+    ) -> None:
+        self.launcher, self._settings, self._saved = launcher, settings, saved
+        self.names = [machine.name for machine in cluster.machines]
+        self.patience_s = settings.join_timeout_s or JOIN_TIMEOUT_S
+        self.links: dict[str, Link] = {}
+        self.launches: dict[str, Launch] = {}
+        self.session: Session | None = None
+        self.jobs = itertools.count()
+        self.tasks = Tasks(self.fail)
+        self._hosts = dict(zip(self.names, launcher.hosts, strict=False))
+        self._listen = settings.listen or launcher.listen
+        self._changed = asyncio.Event()
+        self._failure: BaseException | None = None
+        self._refusal = ""
+        self._server: Server | None = None
+        self._id = saved.id if saved else secrets.token_hex(6)
+        self.folder = Path(tempfile.gettempdir(), f"mrsim-{secrets.token_hex(6)}")
+        self.janitor = Janitor()
+        self.janitor.answer_for(self.folder)
+
+    async def start(self) -> None:
+        """Listen, start the workers, and wait until all have joined."""
+        settings, launcher = self._settings, self.launcher
+        self.folder.mkdir(0o700)
+        server = self._server = _listen_on(self._listen, settings.port or 0)
+        self.port = server.port
+        hosts = [(name, self._hosts.get(name, Host("localhost"))) for name in self.names]
+        for name, host in hosts[: launcher.starts_at_once]:  # these start while the key is made
+            self._launch(name, host)
+        self._key = _key_for(settings.key)
+        self.tasks.start(server.serve(contexts(self._key, self.folder)[0], self._serve, self.tasks))
+        if settings.key:
+            where = socket.gethostname() if self._listen in (EVERYWHERE, "::") else self._listen
+            command = f"mrsim worker --master {where}:{self.port} --key {settings.key}"
+            print(f"Workers can join with: {command}", file=sys.stderr, flush=True)
+        for number, (name, host) in enumerate(hosts):
+            if number >= launcher.starts_at_once:
+                await self.until_joined([self.names[number - launcher.starts_at_once]])
+                self._launch(name, host)
+            if name in self.launches:
+                self.launches[name].order(self._invitation(name, host))
+        await self.until_joined(self.names)
+
+    def _launch(self, name: str, host: Host) -> None:
+        if command := self.launcher.command(host):
+            loop = asyncio.get_running_loop()
+            self.launches[name] = Launch(command, lambda: loop.call_soon_threadsafe(self.notify))
+
+    def _invitation(self, name: str, host: Host) -> str:
+        everywhere = self._listen in (EVERYWHERE, "::")
+        scratch = host.scratch or self._settings.scratch
+        if self._saved and self.launcher.local and not scratch:
+            scratch = str(self._saved.folder)
+        invitation = wire.Invitation(
+            hosts=self.launcher.master_addresses() if everywhere else [self._listen],
+            port=self.port,
+            key=self._key,
+            patience_s=self.patience_s / 2,  # so that its own message comes first
+            name=name,
+            scratch=scratch,
+            folder=f"mrsim-{self._id}-{name}",
+            keep=self._saved is not None,
+        )
+        return msgspec.json.encode(invitation).decode()
+
+    # Waiting
+
+    def notify(self) -> None:
+        self._changed.set()
+
+    def fail(self, error: BaseException) -> None:
+        self._failure = self._failure or error
+        self.notify()
+
+    async def until(self, ready: Callable[[], object]) -> None:
+        """`ready` is asked after each change, and may raise."""
+        while True:
+            if failure := self._failure:
+                self._failure = None
+                raise failure
+            if ready():
+                return
+            self._changed.clear()
+            timer = asyncio.get_running_loop().call_later(0.25, self.notify)
+            await self._changed.wait()
+            timer.cancel()
+
+    async def until_joined(self, names: list[str]) -> None:
+        since_s = time.perf_counter()
+        await self.until(lambda: all([self.has_joined(name, since_s) for name in names]))  # noqa: C419
+
+    def has_joined(self, name: str, since_s: float) -> bool:
+        """Raises if there is no more hope."""
+        if name in self.links:
+            return True
+        launch = self.launches.get(name)
+        who = f"{name} on {self._hosts[name].host}" if name in self._hosts else name
+        said = f"\n{launch.last_words}" if launch and launch.last_words else ""
+        if launch and launch.exited:
+            raise MrsimError(f"The worker {who} could not start.{said}{self.launcher.remedy(said)}")
+        if time.perf_counter() - since_s < self.patience_s:
+            return False
+        assert self._server
+        if self._refusal:
+            said += f"\nOne was refused. {self._refusal}"
+        if self._server.stranger:
+            said += f"\nA caller from {self._server.stranger} had the wrong key."
+        if not launch:
+            joined = f"Only {len(self.links)} of {len(self.names)} workers" * bool(self.links)
+            raise MrsimError(
+                f"{joined or 'No worker'} joined within {self.patience_s:g} s. Start each with "
+                f"`mrsim worker`, or raise --join-timeout-s.{said}"
+            )
+        raise MrsimError(
+            f"The worker {who} did not join within {self.patience_s:g} s. Check that the host "
+            f"is up and can reach this machine's port {self.port}, or raise --join-timeout-s.{said}"
+        )
+
+    # Connections
+
+    async def _serve(self, channel: Channel) -> None:
+        message = await channel.receive(wire.OPENING, HANDSHAKE_S)
+        if isinstance(message, wire.Hello):
+            await self._admit(channel, message)
+            return
+        while self.session and not isinstance(message, wire.Hello):
+            await self.session.depot.serve(channel, message)
+            message = await channel.receive(wire.OPENING, None)
+
+    async def _admit(self, channel: Channel, hello: wire.Hello) -> None:
+        if hello.versions != wire.VERSIONS:
+            self._refusal = (
+                f"The worker at {channel.peer_host} runs {hello.versions}, and the master "
+                f"{wire.VERSIONS}. Install the same versions on both."
+            )
+            channel.send(wire.Welcome(self._refusal))
+            await channel.read(HANDSHAKE_S)  # until it has heard, and hangs up
+            return
+        channel.send(wire.Welcome(listen=self._listen))
+        port = await channel.receive(wire.PORT, self.patience_s)
+        name = hello.name if hello.name in self.launches else self._free_name()
+        self.drop(name)
+        link = self.links[name] = Link(channel, name, hello, port)
+        self.notify()
+        try:
+            if self.session:
+                self.session.joined(link)
+            await channel.listen(wire.TO_MASTER, lambda message: self._receive(link, message))
+        finally:
+            if self.links.get(name) is link:
+                self.drop(name)
+
+    def _free_name(self) -> str:
+        later = (f"m{number}" for number in itertools.count(len(self.names)))
+        names = itertools.chain(self.names, later)
+        return next(name for name in names if name not in self.links and name not in self.launches)
+
+    def _receive(self, link: Link, message: wire.ToMaster) -> None:
+        if self.session:
+            self.session.receive(link, message)
+
+    def drop(self, name: str) -> None:
+        if link := self.links.pop(name, None):
+            link.channel.abort()
+            if self.session:
+                self.session.left(link)
+            self.notify()
+
+    # The end
+
+    async def dismiss(self) -> None:
+        for name, link in self.links.items():
+            if name not in self.launches:  # the others hear it from their keepers
+                link.post(wire.Dismiss())
+                link.channel.flush()
+        for launch in self.launches.values():
+            if self._saved and self._saved.finished:
+                launch.order("drop")
+            launch.hang_up()
+        await self.tasks.cancel()
+        if self._server:
+            self._server.close()
+
+    def close(self) -> None:
+        """After `dismiss`, or in its place: wait until nothing is left."""
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.janitor.answer_for()
+        launches, until_s = [self.janitor, *self.launches.values()], time.monotonic() + _EXIT_S
+        for launch in launches:
+            launch.hang_up()
+        for launch in launches:
+            launch.wait(until_s)
+
+
+def _listen_on(host: str, port: int) -> Server:
+    try:
+        return Server(host, port)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise MrsimError(f"Port {port} is busy. Choose another --port, or none.") from None
+        raise MrsimError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Check --listen and --port."
+        ) from None
+
+
+def _key_for(file: str | None) -> str:
+    if file and (path := Path(file).expanduser()).exists():
+        return read_key(path)
+    key = make_key()
+    if file:
+        try:
+            write_key(key, path)
+        except OSError as error:
+            raise MrsimError(f"Cannot write the key {path}: {error.strerror}.") from None
+    return key

@@ -1,0 +1,125 @@
+"""The process in which the user's code runs, one attempt after another.
+
+Its worker can kill it at any moment, and goes on sending heartbeats whatever happens here.
+"""
+
+import faulthandler
+import os
+import pickle
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+from queue import SimpleQueue
+
+import msgspec
+
+from mrsim.jobs.errors import TaskError
+from mrsim.jobs.tasks import Program, Segment, TaskContext, run_map, run_reduce
+from mrsim.runtime.receipts import LOG_TAIL_BYTES, log_tail
+from mrsim_tcp.blockfile import read_block
+from mrsim_tcp.calls import CPU_SHARE, PROGRESS, RECORD, Compute, Load, Reply, open_dial
+from mrsim_tcp.frames import LENGTH, frame
+from mrsim_tcp.processes import signal_tree
+
+
+class Runner:
+    def __init__(self, dial: Path) -> None:
+        self._dial = open_dial(dial)
+        self._own_path = sys.path[:]
+        self._rested_s = 0.0
+
+    def load(self, call: Load) -> Reply:
+        self._watch_records = call.watch_records
+        sys.path[:] = call.import_path or self._own_path
+        try:
+            if call.folder:
+                os.chdir(call.folder)
+            self._program: Program = pickle.loads(Path(call.program).read_bytes())
+        except Exception as error:
+            return Reply(error=traceback.format_exception_only(error)[-1].strip())
+        return Reply()
+
+    def compute(self, call: Compute) -> Reply:
+        folder, on_record = Path(call.folder), self._on_record if self._watch_records else None
+        context = TaskContext(
+            call.index, call.attempt, folder, frozenset(call.skip), self._on_progress, on_record
+        )
+        self._rested_s = time.perf_counter()
+        try:
+            if call.segments is not None:
+                segments = list(map(Segment._make, call.segments))
+                reply = Reply(run_reduce(self._program, segments, context))
+            else:
+                split = pickle.loads(call.split) if call.split else read_block(Path(call.block))
+                reply = Reply(run_map(self._program, split, context))
+        except TaskError as error:
+            reply = Reply(error=_sendable(str(error)), record=error.record)
+        except OSError as error:
+            reply = Reply(error=_sendable(str(error)), errno=error.errno or 0)
+        self._rest()
+        reply.log = (log_tail(folder) + _stray_output())[-LOG_TAIL_BYTES:]
+        return reply
+
+    def _on_record(self, ordinal: int) -> None:
+        self._dial[RECORD] = ordinal
+
+    def _on_progress(self, fraction: float) -> None:
+        self._dial[PROGRESS] = fraction
+        self._rest()
+
+    def _rest(self) -> None:
+        """On a throttled machine, stand still in proportion to the time just worked."""
+        owed_s = time.perf_counter() - self._rested_s  # of work
+        while owed_s > 1e-6 and (share := self._dial[CPU_SHARE]) < 1:
+            stretch, began_s = 1 / share - 1, time.perf_counter()
+            time.sleep(min(0.05, owed_s * stretch))
+            owed_s -= (time.perf_counter() - began_s) / stretch
+        self._rested_s = time.perf_counter()
+
+
+def _sendable(text: str) -> str:
+    return text[-100_000:].encode(errors="backslashreplace").decode()
+
+
+def _stray_output() -> str:
+    """What C code or a subprocess wrote to the standard streams, which lead to a file."""
+    if not (size := os.fstat(2).st_size):
+        return ""
+    os.lseek(2, max(0, size - LOG_TAIL_BYTES), os.SEEK_SET)
+    text = os.read(2, LOG_TAIL_BYTES).decode(errors="replace")
+    os.ftruncate(2, 0)
+    os.lseek(2, 0, os.SEEK_SET)
+    return text
+
+
+def main() -> None:
+    # The pipes move aside, so that the user's code can neither read calls nor garble replies.
+    calls, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    faulthandler.enable(all_threads=False)
+    runner = Runner(Path(sys.argv[1]))
+    waiting: SimpleQueue[bytes] = SimpleQueue()
+
+    def listen() -> None:
+        while header := calls.read(LENGTH.size):
+            waiting.put(calls.read(LENGTH.unpack(header)[0]))
+        signal_tree(os.getpid(), "kill")  # the worker is gone
+
+    threading.Thread(target=listen, daemon=True).start()
+    decode = msgspec.msgpack.Decoder(Load | Compute).decode
+    while True:
+        call = decode(waiting.get())
+        reply = runner.load(call) if isinstance(call, Load) else runner.compute(call)
+        replies.write(frame(msgspec.msgpack.encode(reply)))
+        replies.flush()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)  # a thread that the user's code left must not keep this process alive

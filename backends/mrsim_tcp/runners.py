@@ -1,0 +1,116 @@
+"""A worker's runners: started when needed, kept for the next attempt, killed to stop one."""
+
+import asyncio
+import itertools
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from mrsim.runtime.receipts import LOG_TAIL_BYTES
+from mrsim_tcp.calls import CPU_SHARE, DIAL_BYTES, PROGRESS, RECORD, Compute, Load, Reply, open_dial
+from mrsim_tcp.frames import Unframer, frame
+from mrsim_tcp.processes import module_command, signal_tree
+
+_decode = msgspec.msgpack.Decoder(Reply).decode
+
+
+class Runner(asyncio.SubprocessProtocol):
+    def __init__(self, stem: Path) -> None:
+        self._dial_file, self._output_file = stem.with_suffix(".dial"), stem.with_suffix(".out")
+        self._dial_file.write_bytes(bytes(DIAL_BYTES))
+        self.dial = open_dial(self._dial_file)
+        self.loaded: Load | None = None
+        self.busy = False
+        self.exited = asyncio.Event()
+        self._unframer = Unframer()
+        self._reply: asyncio.Future[Reply] | None = None
+
+    async def start(self) -> None:
+        command = [*module_command("runner"), str(self._dial_file)]
+        with self._output_file.open("w+b") as output:
+            self._process, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: self, *command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=output
+            )
+
+    async def call(self, call: Load | Compute) -> Reply:
+        if self.exited.is_set():
+            return self._obituary()
+        self.dial[PROGRESS], self.dial[RECORD] = 0, -1
+        self._reply, self.busy = asyncio.get_running_loop().create_future(), True
+        pipe: Any = self._process.get_pipe_transport(0)
+        pipe.write(frame(msgspec.msgpack.encode(call)))
+        return await self._reply
+
+    def kill(self) -> None:
+        if self.busy and not self.exited.is_set():  # the user's code may have started others
+            signal_tree(self._process.get_pid(), "kill")
+        elif not self.exited.is_set():
+            with suppress(ProcessLookupError):
+                self._process.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        for body in self._unframer.feed(data):
+            if self._reply and not self._reply.done():
+                self.busy = False
+                self._reply.set_result(_decode(body))
+
+    def process_exited(self) -> None:
+        if self._reply and not self._reply.done():
+            self._reply.set_result(self._obituary())
+        self.exited.set()
+        with suppress(OSError, AttributeError):
+            self._process.close()
+            self._output_file.unlink()
+            self._dial_file.unlink()
+
+    def _obituary(self) -> Reply:
+        code = self._process.get_returncode() or 0
+        how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+        record = int(self.dial[RECORD])
+        last_words = ""
+        with suppress(OSError), self._output_file.open("rb") as file:
+            file.seek(max(0, file.seek(0, 2) - LOG_TAIL_BYTES))
+            last_words = file.read().decode(errors="replace")
+        where = f" on record {record + 1:,} of the task" if record >= 0 else ""
+        error = f"{last_words}The process that ran the job's code died{where}: {how}."
+        return Reply(log=last_words, error=error, record=record if record >= 0 else None)
+
+
+class Runners:
+    def __init__(self, folder: Path) -> None:
+        self._stems = (folder / f"runner-{number}" for number in itertools.count())
+        self._all: list[Runner] = []
+        self._idle: list[Runner] = []
+        self._cpu_share = 1.0
+
+    def set_cpu_share(self, share: float) -> None:
+        self._cpu_share = share
+        for runner in self._all:
+            runner.dial[CPU_SHARE] = share
+
+    async def take(self) -> Runner:
+        while self._idle:
+            if not (runner := self._idle.pop()).exited.is_set():
+                return runner
+        runner = Runner(next(self._stems))
+        runner.dial[CPU_SHARE] = self._cpu_share
+        await runner.start()
+        self._all = [runner, *(other for other in self._all if not other.exited.is_set())]
+        return runner
+
+    def give_back(self, runner: Runner) -> None:
+        """One that is still at its call was interrupted, and only killing it will stop it."""
+        if runner.busy:
+            runner.kill()
+        else:
+            self._idle.append(runner)
+
+    async def close(self) -> None:
+        for runner in self._all:
+            runner.kill()
+        for runner in self._all:
+            await runner.exited.wait()

@@ -1,0 +1,157 @@
+"""The worker's process: it joins a master, works each job's shift, and serves its data."""
+
+import asyncio
+import os
+import shutil
+import ssl
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from mrsim.errors import MrsimError
+from mrsim_tcp import wire
+from mrsim_tcp.channel import HANDSHAKE_S, Channel, Server, Tasks, Unreachable
+from mrsim_tcp.keys import contexts
+from mrsim_tcp.peers import Neighbours
+from mrsim_tcp.processes import ABANDONED, DISMISSED, REFUSED, usable_cores
+from mrsim_tcp.runners import Runners
+from mrsim_tcp.shift import Shift
+from mrsim_tcp.throttle import Throttle
+from mrsim_tcp.transfer import Range, answer
+
+
+class Node:
+    def __init__(self, invitation: wire.Invitation) -> None:
+        self._invitation = invitation
+        self.folder = Path(invitation.folder)
+        shutil.rmtree(self.folder / "runners", ignore_errors=True)
+        (self.folder / "runners").mkdir(exist_ok=True)
+        self.runners, self.throttle = Runners(self.folder / "runners"), Throttle()
+        self._tasks = Tasks(self.crash)
+        self._shift: Shift | None = None
+        self._exit: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+
+    async def live(self) -> int:
+        """Returns the process's exit code."""
+        self._tasks.start(self._work())
+        code = await self._exit
+        await self.runners.close()
+        return code
+
+    def leave(self, code: int) -> None:
+        if not self._exit.done():
+            self._exit.set_result(code)
+
+    def crash(self, error: BaseException) -> None:
+        expected = isinstance(error, MrsimError | OSError)
+        print(error if expected else "".join(traceback.format_exception(error)), file=sys.stderr)
+        self.leave(REFUSED)
+
+    async def _work(self) -> None:
+        invitation = self._invitation
+        accepting, connecting = contexts(invitation.key, self.folder)
+        self.runners.give_back(await self.runners.take())  # it starts up while this one joins
+        self.master, host = await self._call_master(connecting)
+        self.neighbours = Neighbours(wire.Peer(host, invitation.port, ""), connecting)
+        try:
+            self.master.send(
+                wire.Hello(
+                    wire.VERSIONS,
+                    invitation.name,
+                    invitation.rack,
+                    invitation.slots,
+                    usable_cores(),
+                )
+            )
+            welcome = await self.master.receive(wire.WELCOME, invitation.patience_s)
+        except Unreachable as error:
+            raise MrsimError(f"The master at {host}:{invitation.port} hung up: {error}.") from None
+        if welcome.refusal:
+            raise MrsimError(welcome.refusal)
+        # A worker beside the master is open to other machines only if the master is.
+        server = Server(welcome.listen if self.master.is_local else self.master.own_host, 0)
+        self._tasks.start(server.serve(accepting, self._serve, self._tasks))
+        self.master.send(server.port)
+        await self.master.listen(wire.TO_WORKER, self._receive)
+        self.leave(ABANDONED)
+
+    async def _call_master(self, context: ssl.SSLContext) -> tuple[Channel, str]:
+        invitation, loop = self._invitation, asyncio.get_running_loop()
+        caller = os.environ.get("SSH_CONNECTION", "").partition(" ")[0]
+        hosts = [host or caller for host in invitation.hosts if host or caller]
+        until_s, problems = loop.time() + invitation.patience_s, {}
+        while True:
+            for host in hosts:
+                patience_s = min(HANDSHAKE_S, invitation.patience_s / len(hosts))
+                try:
+                    return await Channel.connect(host, invitation.port, context, patience_s), host
+                except Unreachable as error:
+                    if isinstance(error.__cause__, ssl.SSLCertVerificationError):
+                        raise MrsimError(
+                            f"Wrong key: the master at {host}:{invitation.port} has another one. "
+                            "Give this worker a copy of the master's --key file."
+                        ) from None
+                    problems[host] = f"{host}:{invitation.port} ({error})"
+            if loop.time() >= until_s:
+                raise MrsimError(
+                    f"No master answers at {' or '.join(problems.values())}. Check that it is "
+                    "running, its --listen and --port, and the firewall."
+                )
+            await asyncio.sleep(0.2)
+
+    def _receive(self, message: wire.ToWorker) -> None:
+        match message:
+            case wire.Begin():
+                self._shift = Shift(self, message)
+            case wire.End():
+                if self._shift:
+                    self._tasks.start(self._shift.end(message.keep))
+                self._shift = None
+            case wire.Peers():
+                self.neighbours.peers.update(message.peers)
+            case wire.Weather():
+                self.throttle.set(message.limits)
+                self.runners.set_cpu_share(message.limits.cpu_share)
+                self.neighbours.cut_off(message.cut_off)
+            case wire.Dismiss():
+                self.leave(DISMISSED)
+            case _ if self._shift:
+                self._shift.receive(message)
+
+    async def _serve(self, channel: Channel) -> None:
+        """Answer one other worker's requests."""
+        with suppress(OSError):  # a file is gone: hanging up tells the other side enough
+            while True:
+                request, shift = await channel.receive(wire.OPENING, None), self._shift
+                if not isinstance(request, wire.GetBlock | wire.GetPartition):
+                    return
+                if not shift or shift.begin.job != request.job:
+                    return
+                found: list[Range | None]
+                if isinstance(request, wire.GetBlock):
+                    found = [shift.disk.find_block(request.index)]
+                else:
+                    find = shift.disk.find_partition
+                    found = [find(output, request.partition) for output in request.outputs]
+                await answer(channel, found, self.throttle, wire.STORE_S)
+
+
+async def main() -> None:
+    keeper = open(0, "rb", closefd=False)  # noqa: SIM115
+    node = Node(msgspec.json.decode(keeper.readline(), type=wire.Invitation))
+    loop = asyncio.get_running_loop()
+
+    def watch_keeper() -> None:
+        keeper.read()
+        loop.call_soon_threadsafe(node.leave, DISMISSED)
+
+    threading.Thread(target=watch_keeper, daemon=True).start()
+    os._exit(await node.live())  # the keeper cleans up
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
