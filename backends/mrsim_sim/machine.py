@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from mrsim.cluster.model import Machine
-from mrsim.core.messages import Order
+from mrsim.core.messages import Message, Order
 from mrsim.core.names import Attempt
-from mrsim.core.steps import Beat, Fetch, Outcome, StartMap, StartReduce, Stop
+from mrsim.core.steps import Beat, Outcome, Stop
 from mrsim.core.worker import Worker
 from mrsim_sim.execution import Execution
 from mrsim_sim.flows import Uses
@@ -46,15 +46,15 @@ class SimMachine:
             self._backlog.append(event)
             return
         for step in self.worker.handle(self.world.env.now, event):
-            if isinstance(step, StartMap | Fetch | StartReduce):
-                if step.attempt not in self.executions:
-                    self.executions[step.attempt] = Execution(self, step.attempt)
-                self.executions[step.attempt].begin(step)
-            elif isinstance(step, Stop):
-                if execution := self.executions.get(step.attempt):
-                    execution.abort("killed")
-            else:
+            if isinstance(step, Message):
                 self.world.post.to_master(self.name, step)
+            elif not isinstance(step, Stop):
+                execution = self.executions.get(step.attempt)
+                if execution is None:
+                    execution = self.executions[step.attempt] = Execution(self, step.attempt)
+                execution.begin(step)
+            elif step.attempt in self.executions:
+                self.executions[step.attempt].abort("killed")
 
     def apply_conditions(self) -> None:
         """Take on the state that the faults now under way give this machine."""

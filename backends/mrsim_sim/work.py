@@ -78,8 +78,7 @@ class ModelWork:
             | {"map_s_per_byte": workload.map_s_per_mb / 1e6}
             | {"reduce_s_per_byte": workload.reduce_s_per_mb / 1e6}
         )
-        shares = workload.split_shares(spec.maps, settings.seed)
-        self._splits: list[float] = (shares * sizes.input_bytes).tolist()
+        self._splits = workload.split_bytes(sizes.input_bytes, spec.maps, settings.seed)
         self._shuffle_bytes = sizes.input_bytes * workload.shuffle_ratio
         self._shares: list[float] = workload.partition_shares(spec.reduces, settings.seed).tolist()
         self._receipt = lru_cache(maxsize=16)(_receipt)  # equal tasks share one

@@ -1,5 +1,6 @@
 """The simulated cluster: its clock, its machines and the faults that strike them."""
 
+import gc
 import math
 from collections.abc import Callable, Generator
 from functools import partial
@@ -61,10 +62,16 @@ class World:
         self._begin_faults()
         env.process(self._timed_faults())
         env.process(self._heartbeats())
-        while driver.verdict is None:
-            if flows.unsettled and env.peek() > env.now:
-                flows.settle()
-            env.step()
+        # Every attempt leaves records that last, and the collector would go over them for ever.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(200_000, 20, 20)
+        try:
+            while driver.verdict is None:
+                if flows.unsettled and env.peek() > env.now:
+                    flows.settle()
+                env.step()
+        finally:
+            gc.set_threshold(*thresholds)
         for machine in self._all:
             for execution in list(machine.executions.values()):
                 execution.abort("killed")

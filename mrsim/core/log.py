@@ -24,8 +24,10 @@ class MapOutput(Struct, frozen=True, array_like=True, gc=False):
 class Reruns(Struct, frozen=True):
     """The entries in a range of the log that concern a map with more than one."""
 
-    superseded: frozenset[int]  # positions with a later entry for their map in the range
-    replacing: dict[int, int]  # map -> position, for maps that also appear before the range
+    # Positions that one who holds all before the range does not want: those with a later entry
+    # for their map in the range, and those whose map also appears before it.
+    unwanted: frozenset[int]
+    replacing: dict[int, int]  # a map's last position before the range -> its last in the range
 
 
 class OutputLog:
@@ -60,12 +62,14 @@ class OutputLog:
         return self._cache[key]
 
     def _find_reruns(self, start: int, repeats: list[tuple[int, int]]) -> Reruns:
-        replacing: dict[int, int] = {}
+        replaced: dict[int, int] = {}  # the other way round from `replacing`
         for position, previous in repeats:
-            index = self.entries[position].attempt.task.index
-            if previous < start or index in replacing:
-                replacing[index] = position
-        return Reruns(frozenset(p for _, p in repeats if p >= start), replacing)
+            if previous < start or previous in replaced:
+                replaced[position] = replaced.pop(previous, previous)
+        superseded = (previous for _, previous in repeats if previous >= start)
+        return Reruns(
+            frozenset((*superseded, *replaced)), {old: new for new, old in replaced.items()}
+        )
 
 
 _NO_RERUNS = Reruns(frozenset(), {})

@@ -53,9 +53,9 @@ from mrsim.core.placement import DEFAULT_PLACEMENT, PLACEMENTS
 from mrsim.core.tables import Member, Phase, Running, Tables
 from mrsim.core.view import Backups, Placement
 
-# Telling every reducer of every map would take M x R messages. A job gets about this many,
-# and reducers hear the rest with their heartbeats and when the last map is done.
-ANNOUNCEMENTS = 30_000
+# Telling every reducer of every map would take M x R messages. A job gets about this many, and
+# two for each reducer. They hear the rest with their heartbeats and when the last map is done.
+ANNOUNCEMENTS = 3_000
 
 
 class Master:
@@ -75,6 +75,7 @@ class Master:
         self._shuffling: OrderedDict[Attempt, Running] = OrderedDict()  # longest untold first
         self._failures: dict[Task, list[int | None]] = {}  # the records that a task failed on
         self._skip: dict[Task, tuple[int, ...]] = {}
+        self._budget = 0.0  # announcements saved up
         self._requeued = False
         self._ended = False
         self._out: list[Command] = []
@@ -161,9 +162,11 @@ class Master:
         self._out.append(Checkpoint((run.worker.incarnation, done)))  # rule 6
         self._commit(run.worker, done)
         if task.kind == MAP:
-            share = len(self._shuffling) if phase.complete else ANNOUNCEMENTS // phase.count
-            for _ in range(min(share, len(self._shuffling))):
+            waiting = len(self._shuffling)
+            self._budget = min(waiting, self._budget + (ANNOUNCEMENTS + 2 * waiting) / phase.count)
+            for _ in range(waiting if phase.complete else int(self._budget)):
                 self._announce(next(iter(self._shuffling.values())))
+            self._budget %= 1
 
     def _on_failed(self, run: Running, failed: Failed) -> None:
         task = run.attempt.task

@@ -1,6 +1,7 @@
 """One reduce attempt's side of the shuffle: a cursor into the log of completed maps."""
 
 from collections.abc import Iterable
+from itertools import takewhile
 
 from mrsim.core.log import LogPrefix, MapOutput, OutputLog
 from mrsim.core.names import Attempt
@@ -16,7 +17,7 @@ class Shuffle:
         self.known = 0  # how much of the log the master has told of
         self.cursor = 0
         self.held = 0
-        self.missing: dict[int, tuple[int, float]] = {}  # map -> position, and failing since
+        self.missing: dict[int, float] = {}  # position -> failing since, oldest first
         self.current: Fetch | None = None
         self.fetches: list[tuple[Fetch, frozenset[int]]] = []
         self._own: set[MapOutput] | None = None
@@ -47,10 +48,11 @@ class Shuffle:
         if self.current is not None or (self.cursor == self.known and not (retry and self.missing)):
             return None
         reruns = self.log.reruns(self.cursor, self.known)
-        skip = reruns.superseded
-        if reruns.replacing:
-            skip |= {p for i, p in reruns.replacing.items() if self.missing.pop(i, None) is None}
-        again = tuple(position for position, _ in self.missing.values()) if retry else ()
+        skip = reruns.unwanted
+        if self.missing and (replaced := self.missing.keys() & reruns.replacing.keys()):
+            skip = skip.difference(map(reruns.replacing.__getitem__, replaced))
+            self._forget(replaced)
+        again = tuple(self.missing) if retry else ()
         fetch = Fetch(self.attempt, self.log, self.cursor, self.known, skip, again)
         self.cursor = self.known
         self.current = fetch if len(fetch) else None
@@ -59,18 +61,21 @@ class Shuffle:
     def fetched(self, now: float, failed: frozenset[int]) -> None:
         assert self.current is not None
         fetch, self.current = self.current, None
-        entries = fetch.log.entries
-        for position in fetch.again:
-            if position not in failed:
-                del self.missing[entries[position].attempt.task.index]
-        for position in sorted(failed.difference(fetch.again)):
-            self.missing[entries[position].attempt.task.index] = (position, now)
-        if len(failed) < len(fetch):
-            self.held += len(fetch) - len(failed)
+        if fetch.again:
+            self._forget(set(fetch.again) - failed)
+        if failed:
+            self.missing |= dict.fromkeys(sorted(failed.difference(fetch.again)), now)
+        if gained := len(fetch) - len(failed):
+            self.held += gained
             self.fetches.append((fetch, failed))
 
     def failing_since(self, time_s: float) -> tuple[Attempt, ...]:
-        entries = self.log.entries
-        return tuple(
-            entries[p].attempt for p, since_s in self.missing.values() if since_s <= time_s
-        )
+        overdue = takewhile(lambda position: self.missing[position] <= time_s, self.missing)
+        return tuple(self.log.entries[position].attempt for position in overdue)
+
+    def _forget(self, positions: set[int]) -> None:
+        if len(positions) == len(self.missing):
+            self.missing = {}
+        else:
+            for position in positions:
+                del self.missing[position]

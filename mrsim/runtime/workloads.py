@@ -41,13 +41,13 @@ class Workload(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
                     f"Give a number from {least} to {most:,.0f}."
                 )
 
-    def split_shares(self, maps: int, seed: int) -> "NDArray[np.float64]":
-        """Each map's share of the input, drawn from a log-normal distribution."""
+    def split_bytes(self, input_bytes: int, maps: int, seed: int) -> list[int]:
+        """Each map's part of the input, drawn from a log-normal distribution."""
         import numpy as np
 
         sigma = math.sqrt(math.log1p(self.split_spread**2))
-        sizes = np.random.default_rng([seed, 0]).lognormal(0, sigma, maps)
-        return sizes / float(sizes.sum())
+        ends = np.random.default_rng([seed, 0]).lognormal(0, sigma, maps).cumsum()
+        return list(map(int, np.diff(np.round(ends / ends[-1] * input_bytes), prepend=0)))
 
     def partition_shares(self, reduces: int, seed: int) -> "NDArray[np.float64]":
         """Each reduce's share of every map's output, when keys are hashed."""
