@@ -4,14 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mrsim_tcp import TcpCluster as TcpCluster
+
     from mrsim.cluster import faults as faults
     from mrsim.cluster.model import Cluster as Cluster
     from mrsim.cluster.model import Machine as Machine
     from mrsim.errors import JobFailed as JobFailed
     from mrsim.errors import MrsimError as MrsimError
+    from mrsim.experiments.api import experiment as experiment
     from mrsim.grading.grader import grade as grade
     from mrsim.grading.lab import start_lab as start_lab
-    from mrsim.experiments.api import experiment as experiment
     from mrsim.jobs.chain import Chain as Chain
     from mrsim.jobs.check import check as check
     from mrsim.jobs.context import count as count
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
     from mrsim.runtime.workloads import Workload as Workload
     from mrsim.trace import Trace as Trace
     from mrsim.views.pairs import plot_pairs as plot_pairs
-    from mrsim_tcp import TcpCluster as TcpCluster
+    from mrsim.views.playground import playground as playground
 
 __version__ = "0.1.0"
 
@@ -53,6 +55,7 @@ _HOMES = {
     "experiment": "mrsim.experiments.api",
     "faults": "mrsim.cluster",
     "grade": "mrsim.grading.grader",
+    "playground": "mrsim.views.playground",
     "plot_pairs": "mrsim.views.pairs",
     "records": "mrsim.jobs.inputs",
     "run": "mrsim.runtime.api",

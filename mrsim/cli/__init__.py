@@ -14,6 +14,7 @@ COMMANDS = (
     "check",
     "sample",
     "report",
+    "notebook",
     "replay",
     "lab",
     "grade",

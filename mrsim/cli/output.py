@@ -29,7 +29,7 @@ def progress_bars() -> Iterator[list["Listener"]]:
     from rich.progress import MofNCompleteColumn, Progress
 
     from mrsim.core.names import KINDS
-    from mrsim.trace.records import Committed, Header, NewEpoch, Revoked, kind_of
+    from mrsim.views import progress as counting
 
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
     console = Console(file=sys.stderr)
@@ -37,15 +37,12 @@ def progress_bars() -> Iterator[list["Listener"]]:
         *columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
     ) as progress:
         bars = {str(kind): progress.add_task(f"{kind}s", total=None) for kind in KINDS}
+        phases: dict[str, counting.Progress] = {}
 
-        def listen(record: object) -> None:
-            if isinstance(record, Committed | Revoked):
-                step = 1 if isinstance(record, Committed) else -1
-                progress.advance(bars[kind_of(record.attempt)], step)
-            elif isinstance(record, Header | NewEpoch):
-                for kind in KINDS:
-                    total = record.spec.count(kind) if isinstance(record, Header) else None
-                    progress.update(bars[kind], completed=0, total=total)
+        def listen(record: Any) -> None:
+            if counting.count_tasks(phases, record):
+                for kind, phase in phases.items():
+                    progress.update(bars[kind], completed=phase.done, total=phase.total)
 
         yield [listen]
 

@@ -61,6 +61,11 @@ class Cluster(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         )
         return cls(machines=tuple(members), **fields)
 
+    def _repr_html_(self) -> str:
+        from mrsim.views.display import cluster_html
+
+        return cluster_html(self)
+
     def racks(self) -> dict[str, list[Machine]]:
         racks: dict[str, list[Machine]] = {}
         for machine in self.machines:

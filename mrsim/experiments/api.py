@@ -22,6 +22,7 @@ from mrsim.experiments.setups import Hazards, Setup, Setups
 from mrsim.parallel import open_executor
 from mrsim.runtime.backend import find_backend
 from mrsim.trace import Trace
+from mrsim.views.progress import notebook_bars
 
 _OWN_DESIGN = ("arms", "vary", "comparison")
 _OF_TABLE = (*_OWN_DESIGN, "question", "title", "metrics", "tcp")
@@ -75,9 +76,9 @@ def experiment(
     maker = Setups()
     setups = {arm: maker.make(arm.values) for arm in design.arms}
 
-    with open_executor(executor, scheduler, processes) as pool:
+    with open_executor(executor, scheduler, processes) as pool, notebook_bars() as bars:
         folder = _claim(name, backend, design, setups, output, under, overwrite)
-        runner = Runner(folder, progress)
+        runner = Runner(folder, progress or (bars.count if bars else None))
         predictions: Trials = {}
         trials = runner.simulate(design, setups, pool)
 
@@ -138,4 +139,8 @@ def _save(result: ExperimentResult, folder: Folder) -> None:
     with suppress(TypeError):  # a design that holds Python objects is repeated by its script
         repeat = {"version": sources.VERSION} | result.design.table
         folder.write(files.REPEAT, msgspec.toml.encode(repeat))
-    folder.write(files.FIGURE, result.figure().png())
+    from mrsim.views.report import experiment_report
+
+    png = result.figure().png()
+    folder.write(files.FIGURE, png)
+    folder.write(files.REPORT, experiment_report(result, png).html.encode(errors="replace"))

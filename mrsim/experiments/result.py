@@ -80,5 +80,10 @@ class ExperimentResult:
         notes = "\n".join(wrap(f"Note: {note}") for note in self.notes)
         return "\n\n".join(part for part in (head, *map(str, self.tables()), notes) if part)
 
+    def _repr_html_(self) -> str:
+        from mrsim.views.html import fragment
+
+        return fragment("experiment_card", self, self.figure())
+
     def __repr__(self) -> str:
         return str(self)

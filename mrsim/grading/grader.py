@@ -14,6 +14,7 @@ from mrsim.grading.lab import Lab, Test, find_lab
 from mrsim.grading.lesson import NOT_WRITTEN, explain
 from mrsim.grading.process import StudentProcess
 from mrsim.grading.report import Report, TestResult, printable
+from mrsim.views.progress import notebook_bars
 
 
 def grade(
@@ -31,9 +32,14 @@ def grade(
     """
     found = find_lab(lab)
     chosen = found.select([tests] if isinstance(tests, str) else tests)
-    with closing(open_submission(folder)) as process:
+    with closing(open_submission(folder)) as process, notebook_bars() as bars:
         place = str(folder) if shown_as is None else shown_as
-        return Report(found.name, [run_test(found, t, process, seed, place) for t in chosen])
+        report = Report(found.name, [])
+        for test in chosen:
+            report.tests.append(run_test(found, test, process, seed, place))
+            if bars:
+                bars.count(len(report.tests), len(chosen), "test")
+        return report
 
 
 def open_submission(folder: str | Path) -> StudentProcess:

@@ -57,7 +57,7 @@ class Lab:
     @property
     def address(self) -> str:
         """What to call it on a command line."""
-        return self.name if self.folder.parent == _shipped("labs") else str(self.folder)
+        return self.name if self.folder.parent == shipped("labs") else str(self.folder)
 
     @property
     def max_score(self) -> float:
@@ -90,7 +90,7 @@ class Lab:
         return [test for test in self.tests if not wanted or wanted & {test.name, test.stage}]
 
 
-def _shipped(name: str) -> Path:
+def shipped(name: str) -> Path:
     """A folder that is inside the package in a wheel, and beside it in a checkout."""
     package = Path(__file__).resolve().parents[1]
     return package / f"_{name}" if (package / f"_{name}").is_dir() else package.parent / name
@@ -99,7 +99,7 @@ def _shipped(name: str) -> Path:
 def find_lab(lab: str | Path) -> Lab:
     """A built-in lab by its name, or an instructor's own by its folder."""
     if (name := str(lab).strip().lower()) in NAMES:
-        return _load(_shipped("labs") / name)
+        return _load(shipped("labs") / name)
     if not Path(lab, "suite.py").is_file():
         raise MrsimError(f"{lab} is no lab, nor a folder with a suite.py. {suggest(name, NAMES)}")
     return _load(Path(lab).resolve())
@@ -125,7 +125,7 @@ def start_lab(lab: str | Path, folder: str | Path) -> list[Path]:
         found.folder / "README.md",
         *sorted(found.folder.glob("starter/*")),
         *found.folder.glob("*.ipynb"),
-        _shipped("notebooks") / "labs" / f"{found.address}.ipynb",
+        shipped("notebooks") / "labs" / f"{found.address}.ipynb",
     ]
     copies = {folder / source.name: source for source in sources if source.is_file()}
     tests = folder / "test_lab.py"

@@ -56,6 +56,11 @@ class Report:
     def __repr__(self) -> str:
         return f"<Report of {self.lab}: {self.score:g} of {self.max_score:g}>"
 
+    def _repr_html_(self) -> str:
+        from mrsim.views.display import grade_html
+
+        return grade_html(self)
+
     def __str__(self) -> str:
         return self.text()
 

@@ -52,3 +52,8 @@ class Job:
             raise MrsimError("total_order=True chooses the partitions: drop the partitioner.")
         format_for(self.input_format)
         writer_for(self.output_format)
+
+    def _repr_html_(self) -> str:
+        from mrsim.views.display import job_html
+
+        return job_html(self)

@@ -15,6 +15,7 @@ from mrsim.runtime.masters import master_factory
 from mrsim.settings import Settings
 from mrsim.trace import Trace, check
 from mrsim.trace.trace import encode_lines
+from mrsim.views.progress import notebook_bars
 
 
 def prepare(
@@ -49,6 +50,8 @@ def submit(backend: Backend, submission: Submission) -> Driver:
         if settings.trace:
             writer = _trace_writer(Path(settings.trace), live=not backend.simulated)
             submission.listeners.append(stack.enter_context(writer))
+        if bars := stack.enter_context(notebook_bars()):
+            submission.listeners.append(bars.listen)
         backend.execute(driver)
     assert driver.verdict is not None
     if driver.verdict.outcome != "finished":

@@ -12,6 +12,7 @@ from mrsim.views.html import fragment
 
 if TYPE_CHECKING:
     from mrsim.cluster.model import Cluster
+    from mrsim.grading.report import Report
     from mrsim.jobs.job import Job
     from mrsim.views.style import Picture
 
@@ -51,3 +52,11 @@ def cluster_html(cluster: "Cluster") -> str:
 def _name(part: Any) -> str:
     part = getattr(part, "function", part)
     return part if isinstance(part, str) else getattr(part, "__name__", type(part).__name__)
+
+
+def grade_html(grade: "Report") -> str:
+    from mrsim.views.timeline import plot_timeline
+
+    first = next(iter(grade.failures), None)
+    timeline = plot_timeline(first.trace, first.name) if first and first.trace else None
+    return fragment("grade_card", grade, timeline)

@@ -11,14 +11,7 @@ from mrsim.trace.story import last_line
 from mrsim.units import format_bytes, format_seconds, plural
 from mrsim.views.layout import Layout
 from mrsim.views.palette import INK, ORANGE, ROLES, RULE, STATES, tint
-
-
-@dataclass
-class Progress:
-    kind: str
-    total: int
-    done: int
-    running: int
+from mrsim.views.progress import Progress
 
 
 @dataclass

@@ -25,8 +25,9 @@ def fragment(macro: str, *arguments: Any) -> str:
     return render("fragment.html", macro=macro, arguments=arguments)
 
 
-def image_source(figure: "Picture") -> str:
-    return "data:image/png;base64," + base64.b64encode(figure.png()).decode()
+def image_source(figure: "Picture | bytes") -> str:
+    png = figure if isinstance(figure, bytes) else figure.png()
+    return "data:image/png;base64," + base64.b64encode(png).decode()
 
 
 def write_page(path: str | Path, text: str) -> None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -126,7 +126,7 @@ def _draw(columns: list[_Column], partitions: dict[Any, int]) -> style.Picture:
     for side, room in zip(sides, rooms, strict=True):
         for column in side:
             _draw_column(ax, column, room, (height - sum(room.values())) / 2, partitions)
-    for before, column in zip(columns, columns[1:], strict=False):
+    for before, column in pairwise(columns):
         _draw_step(ax, before, column, partitions)
     return figure
 

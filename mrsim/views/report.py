@@ -33,14 +33,8 @@ def run_report(trace: Trace) -> Report:
     return Report(render_run(trace, figures={name: trace.plot(name) for name in names}))
 
 
-def experiment_report(result: "ExperimentResult") -> Report:
-    """The experiment's tables and figure, then one run of each arm with its explanation."""
-    from mrsim.views.timeline import plot_timeline
-
-    runs = {name: trace for name, trace in result.traces.items() if trace.records}
-    until_s = max((trace.duration_s for trace in runs.values()), default=None)
-    arms = [
-        (name, trace.explain(), plot_timeline(trace, until_s=until_s))
-        for name, trace in runs.items()
-    ]
-    return Report(render("experiment.html", result=result, arms=arms, until_s=until_s))
+def experiment_report(result: "ExperimentResult", png: bytes | None = None) -> Report:
+    """Its figure, which may be given ready drawn, its tables, and one run of each arm explained."""
+    arms = {name: trace.explain() for name, trace in result.traces.items() if trace.duration_s}
+    figure = png or result.figure()
+    return Report(render("experiment.html", result=result, figure=figure, arms=arms))
