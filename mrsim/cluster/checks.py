@@ -9,7 +9,7 @@ from mrsim.cluster.model import CORE, Cluster
 from mrsim.errors import MrsimError
 from mrsim.settings import MAX_MACHINES
 
-_RATE, _SECONDS = (1e3, 1e15), (0, 1e5)
+_RATE, _SECONDS = (1, 1e21), (0, 1e5)
 _RANGES = {
     "map_slots": (0, 256),
     "reduce_slots": (0, 256),
