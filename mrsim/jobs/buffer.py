@@ -1,18 +1,17 @@
-"""A map's output in memory: grouped by key, then combined, sorted and partitioned."""
+"""A map's output in memory: grouped by key, then combined and sorted."""
 
 import operator
 import sys
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any, NamedTuple
 
-from mrsim.jobs import keys as key_rules
 from mrsim.jobs.calls import apply, as_pair, guarded, title
 from mrsim.jobs.errors import Slip, brief, failure
 from mrsim.jobs.job import Function, Job, Pair, whole_task
-from mrsim.jobs.keys import PLAIN, canonical, holds_nan
+from mrsim.jobs.keys import PLAIN, canonical, holds_nan, in_order, order_for
+from mrsim.jobs.runs import Groups, Singles
 from mrsim.jobs.values import ATOMS, OBJECT_BYTES, snapshot
 
 _STRIDE = 2048  # pairs taken at a time
@@ -29,15 +28,24 @@ class Copies(NamedTuple):
 
 
 class Buffer:
-    def __init__(self, limit_bytes: int = sys.maxsize) -> None:
+    """Every pair of a job comes through here, so it has three ways to take them.
+
+    `_take` handles any pair. `_tally` and `_take_loose` are shortcuts for the two commonest
+    kinds of stream, counting and sorting, and hand back the first pair that does not fit.
+    """
+
+    def __init__(self, limit_bytes: int = sys.maxsize, grouped: bool = True) -> None:
         self.limit_bytes = limit_bytes
         self.groups: dict[Any, list[Any]] = {}
         self.size_bytes = 0  # an estimate, but the same on every run
         self.any_nan = False
+        self._grouped = grouped  # if not, pairs may lie loose and `groups` be empty
+        self._loose_keys: list[Any] = []
+        self._loose_values: list[Any] = []
         self._changes = 0  # of value, from one pair to the next, in the latest stride
 
     def __len__(self) -> int:
-        return sum(map(len, self.groups.values()))
+        return sum(map(len, self.groups.values())) + len(self._loose_keys)
 
     def fill(self, pairs: Iterator[Any]) -> bool:
         """Take pairs until the buffer is full (True) or they run out (False)."""
@@ -51,6 +59,10 @@ class Buffer:
             repetitive = self._changes < 2 and self.size_bytes - size_before < _STRIDE * 160
             if repetitive and type(key) is str and len(key) < 256 and type(value) in ATOMS:
                 self._take(self._tally(pairs, value))
+            elif not size_before and not self._grouped and len(self.groups) > 0.99 * _STRIDE:
+                kind = type(key)
+                if kind in (str, bytes, int) and set(map(type, self.groups)) == {kind}:
+                    self._take(self._take_loose(pairs, kind))
         return True
 
     def _take(self, pairs: Iterable[Any]) -> Pair | None:
@@ -134,6 +146,41 @@ class Buffer:
         self.size_bytes = self.limit_bytes - room
         return other
 
+    def _take_loose(self, pairs: Iterator[Any], kind: type) -> list[Any]:
+        """Take pairs without grouping them, which gains nothing when keys seldom repeat."""
+        keys, values = self._loose_keys, self._loose_values
+        for key, group in self.groups.items():
+            keys += [key] * len(group)
+            values += group
+        self.groups = {}
+        room = self.limit_bytes - self.size_bytes
+        for pair in pairs:
+            if type(pair) is not tuple or len(pair) != 2 or type(pair[0]) is not kind:
+                break
+            key, value = pair
+            if type(value) is str:
+                room -= len(value)
+            elif value is not None:
+                if type(value) is Copies:
+                    break
+                value, size_bytes = snapshot(value)
+                room -= size_bytes
+            keys.append(key)
+            values.append(value)
+            room -= _KEY_BYTES if kind is int else _KEY_BYTES + len(key)
+            if room < 0:
+                pair = _NOTHING
+                break
+        else:
+            pair = _NOTHING
+        self.size_bytes = self.limit_bytes - room
+        if pair is _NOTHING:
+            return []
+        for key, value in zip(keys, values, strict=True):
+            self.groups.setdefault(key, []).append(value)
+        self._loose_keys, self._loose_values = [], []
+        return [pair]
+
     def _admit(self, key: Any) -> tuple[list[Any], int]:
         kind = type(key)
         if kind not in PLAIN and not (kind is tuple and PLAIN.issuperset(map(type, key))):
@@ -187,41 +234,16 @@ class Buffer:
 
     def sorted_keys(self, job: Job) -> list[Any]:
         try:
-            return key_rules.in_order(self.groups, key_rules.order_for(job.sort_key, self.any_nan))
+            return in_order(self.groups, order_for(job.sort_key, self.any_nan))
         except Exception as error:
             raise failure(error, "the sort_key") from None
 
-    def partitions(self, job: Job, reduces: int, cuts: tuple[Any, ...]) -> list[list[Any]]:
-        """Each partition's keys, in order (§4.1, §4.2)."""
+    def sorted(self, job: Job) -> Groups:
+        if keys := self._loose_keys:
+            pick = operator.itemgetter(*sorted(range(len(keys)), key=keys.__getitem__))
+            return list(pick(keys)), Singles(pick(self._loose_values))
         keys = self.sorted_keys(job)
-        if reduces == 1 and not job.partitioner:
-            return [keys]
-        if job.total_order:
-            order = key_rules.order_for(job.sort_key, any_nan=True)
-            assert order
-            ends = [bisect_right(keys, order(cut), key=order) for cut in cuts]
-            ends += [len(keys)] * (reduces - len(cuts))
-            return [keys[start:end] for start, end in pairwise([0, *ends])]
-        if job.partitioner:
-            chosen = [ask_partitioner(job, key, reduces) for key in keys]
-        else:
-            chosen = key_rules.hash_partitions(keys, reduces)
-        partitions: list[list[Any]] = [[] for _ in range(reduces)]
-        for key, partition in zip(keys, chosen, strict=True):
-            partitions[partition].append(key)
-        return partitions
-
-
-def ask_partitioner(job: Job, key: Any, reduces: int) -> int:
-    assert job.partitioner
-    try:
-        answer = job.partitioner(key, reduces)
-        if not hasattr(answer, "__index__") or not 0 <= answer < reduces:
-            raise Slip(f"It returned {brief(answer)}, not an integer from 0 to {reduces - 1}.")
-    except (Exception, SystemExit) as error:
-        where = f"{title('partitioner', job.partitioner)}, on the key {brief(key)}"
-        raise failure(error, where) from None
-    return operator.index(answer)
+        return keys, list(map(self.groups.__getitem__, keys))
 
 
 def _changed_key(emitted: Any, given: str) -> Slip:

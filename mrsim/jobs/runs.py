@@ -7,7 +7,7 @@ values. A key with many values goes on from one block to the next.
 import pickle
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, pairwise, takewhile
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,11 +21,15 @@ _EXPANSION = 3  # objects in memory are about this many times their pickle, besi
 Groups = tuple[list[Any], list[Any]]  # keys in order, and the values of each
 
 
+class Singles(list[Any]):
+    """In place of each key's list of values: one bare value for each key, where keys may repeat."""
+
+
 def encode_run(keys: list[Any], groups: list[Any], flags: int) -> Iterator[bytes]:
     """The blocks of a run, of which the first carries `flags` whole."""
-    counts = list(map(len, groups))
-    values = list(chain.from_iterable(groups))
+    values = groups if isinstance(groups, Singles) else list(chain.from_iterable(groups))
     one_each = len(values) == len(keys)
+    counts = [] if one_each else list(map(len, groups))
     ends: Sequence[int] = range(1, len(keys) + 1) if one_each else list(accumulate(counts))
     start, step = 0, 256  # the step adapts to the size of the values
     while start < len(values):
@@ -258,8 +262,10 @@ class Merge:
         held_bytes = 0
         for cursor in cursors:
             while cursor.keys and cursor.keys[0] in (key,):  # `in` finds NaN, by identity
-                spelled.append(cursor.keys.pop(0))
-                values += cursor.groups.pop(0)
+                end = sum(1 for _ in takewhile((key,).__contains__, cursor.keys))
+                spelled = spelled or cursor.keys[:1]
+                values += chain.from_iterable(cursor.groups[:end])
+                del cursor.keys[:end], cursor.groups[:end]
                 if not cursor.keys:
                     held_bytes += cursor.held_bytes
                     cursor.top_up()
@@ -269,6 +275,6 @@ class Merge:
                     spilled._extend(values)
                     values, held_bytes = [], 0
         if spilled is None:
-            return spelled[:1], [values]
+            return spelled, [values]
         spilled._extend(values)
-        return spelled[:1], [spilled]
+        return spelled, [spilled]

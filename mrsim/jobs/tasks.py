@@ -17,6 +17,7 @@ from mrsim.jobs.feed import Feed
 from mrsim.jobs.formats import format_for
 from mrsim.jobs.inputs import Exact
 from mrsim.jobs.job import Job, Pair
+from mrsim.jobs.partitions import partition
 from mrsim.jobs.receipt import Receipt
 from mrsim.jobs.runs import Merge, encode_run
 from mrsim.jobs.splits import Split
@@ -168,7 +169,8 @@ class _MapOutput:
 
     def collect(self, pairs: Iterator[Any]) -> None:
         job, limit_bytes = self._program.job, self._program.buffer_bytes
-        buffer, held, full = Buffer(limit_bytes), 0, True
+        grouped = bool(job.combiner or job.sort_key)
+        buffer, held, full = Buffer(limit_bytes, grouped), 0, True
         while full:
             full = buffer.fill(pairs)
             self.emitted += len(buffer) - held
@@ -178,33 +180,30 @@ class _MapOutput:
             if full and buffer.size_bytes > limit_bytes * 2 // 3:
                 self._spill(buffer)
                 self.kept += held
-                buffer, held = Buffer(limit_bytes), 0
+                buffer, held = Buffer(limit_bytes, grouped), 0
         self.kept += held
+        runs = self._runs(buffer)
         with self._task.path(MAP_OUTPUT).open("wb") as file:
-            for partition, run in enumerate(self._runs(buffer)):
-                spilled = map(Segment.read, self._spilled.get(partition, ()))
-                for block in chain(spilled, run):
+            for n in sorted(runs.keys() | self._spilled.keys()):
+                for block in chain(map(Segment.read, self._spilled.get(n, ())), runs.get(n, ())):
                     file.write(block)
                     self.digest.update(block)
-                    self.partition_bytes[partition] += len(block)
+                    self.partition_bytes[n] += len(block)
         self.digest.update(repr(self.partition_bytes).encode())
         if self._spilled:
             self._task.path("spill").unlink()
 
-    def _runs(self, buffer: Buffer) -> Iterator[Iterator[bytes]]:
-        program = self._program
-        flags = STARTS_RUN | (HOLDS_NAN if buffer.any_nan else 0)
-        for keys in buffer.partitions(program.job, program.reduces, program.cuts):
-            groups = list(map(buffer.groups.__getitem__, keys))
-            yield encode_run(keys, groups, flags) if keys else iter(())
+    def _runs(self, buffer: Buffer) -> dict[int, Iterator[bytes]]:
+        job, flags = self._program.job, STARTS_RUN | (HOLDS_NAN if buffer.any_nan else 0)
+        shares = partition(buffer.sorted(job), job, self._program.reduces, self._program.cuts)
+        return {n: encode_run(keys, groups, flags) for n, (keys, groups) in shares.items()}
 
     def _spill(self, buffer: Buffer) -> None:
         path = self._task.path("spill")
         with path.open("ab") as file:
-            for partition, run in enumerate(self._runs(buffer)):
+            for n, run in self._runs(buffer).items():
                 for block in run:
-                    segment = Segment(path, file.tell(), len(block))
-                    self._spilled.setdefault(partition, []).append(segment)
+                    self._spilled.setdefault(n, []).append(Segment(path, file.tell(), len(block)))
                     file.write(block)
 
 

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from mrsim.jobs.buffer import Buffer, ask_partitioner
+from mrsim.jobs.buffer import Buffer
 from mrsim.jobs.calls import apply, as_pair, title
 from mrsim.jobs.context import Task, TaskContext
 from mrsim.jobs.errors import TaskError, brief, failure
 from mrsim.jobs.job import Function, Job, Pair, whole_task
 from mrsim.jobs.keys import canonical, in_order, order_for, rank
+from mrsim.jobs.partitions import ask_partitioner
 from mrsim.jobs.values import dumps, snapshot
 from mrsim.jobs.writers import to_json
 

@@ -125,6 +125,20 @@ def test_streaks_of_one_value_keep_their_order(memory, combiner):
     assert result.counters["map_output_records"] == len(emitted)
 
 
+@pytest.mark.parametrize("memory", ["2MB", "256MB"])
+@pytest.mark.parametrize("odd", [[], [(1.0, "x")], [["9", [1]]]])
+@pytest.mark.parametrize("kind", [str, int])
+def test_keys_that_seldom_repeat_are_grouped_all_the_same(memory, odd, kind):
+    keys = [*range(2100), *[7] * 6000, *range(0, 2100, 3)]
+    emitted = [(kind(key), [n] if n % 5 == 0 else str(n)) for n, key in enumerate(keys)]
+    emitted[2500:2500] = odd
+    expected = collections.defaultdict(list)
+    for key, value in emitted:
+        expected[key].append(value)
+    got = pairs(lambda *_: emitted, memory=memory, reduces=2)
+    assert (len(got), dict(got)) == (len(expected), expected)
+
+
 Point = collections.namedtuple("Point", "x ys")
 
 
