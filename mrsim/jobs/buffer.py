@@ -100,7 +100,8 @@ class Buffer:
                     value = last = value.value
                 else:
                     value, size_bytes = snapshot(value)
-                    last = value if type(value) in ATOMS else _NOTHING
+                    if type(value) in ATOMS:
+                        last = value
                     room -= size_bytes
             values.append(value)
             if room < 0:
@@ -203,7 +204,9 @@ class Buffer:
                     same, value = pair if type(pair) is tuple and len(pair) == 2 else as_pair(pair)
                     if same is not key and canonical(same) not in (key,):
                         raise _changed_key(same, f"the key {brief(key)}")
-                    if type(value) is not int:
+                    if type(value) is str:
+                        size_bytes += len(value)
+                    elif type(value) is not int:
                         value, value_bytes = snapshot(value)
                         size_bytes += value_bytes
                     combined.append(value)

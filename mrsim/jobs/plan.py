@@ -1,6 +1,7 @@
 """From a job and its input to a plan: the splits, and the program that every task runs."""
 
 import codecs
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ __all__ = ["Plan", "Program", "Split", "make_plan", "pack_split"]
 
 KB, MB = 1 << 10, 1 << 20
 DEFAULT_MEMORY_BYTES = 256 * MB
+_SPLIT_BYTES = 32 * MB
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,16 @@ class Plan:
     inputs: Any = None  # keeps an earlier result's scratch files alive
 
 
-def _default_tasks(size_bytes: int, few: int, least_bytes: int, most_bytes: int) -> int:
-    """A few tasks if each gets enough to do, and more once each would get too much."""
-    return max(1, min(few, size_bytes // least_bytes), -(-size_bytes // most_bytes))
+def _default_maps(size_bytes: int) -> int:
+    """A small input is cut finely enough to be worth scheduling. A large one is cut for speed:
+    a combiner does better on large splits, and fours make even waves on common machines."""
+    if size_bytes <= _SPLIT_BYTES:
+        return max(1, min(8, size_bytes // (16 * KB)))
+    return 4 * math.ceil(size_bytes / _SPLIT_BYTES / 4)
+
+
+def _default_reduces(size_bytes: int) -> int:
+    return max(1, min(4, size_bytes // (256 * KB)), math.ceil(size_bytes / (256 * MB)))
 
 
 def _codec_name(encoding: str) -> str:
@@ -61,12 +70,12 @@ def make_plan(
     try:
         sources, paths = open_inputs(inputs, form, _codec_name(encoding or "utf-8"))
         size_bytes = sum(source.size_bytes for source in sources)
-        maps = maps or _default_tasks(size_bytes, 8, 16 * KB, 64 * MB)
+        maps = maps or _default_maps(size_bytes)
         splits = cut(sources, maps, form.span_files)
     except OSError as error:
         raise MrsimError(f"Cannot read the input {error.filename}: {error.strerror}.") from None
     if reduces is None:
-        reduces = _default_tasks(size_bytes, 4, 256 * KB, 256 * MB)
+        reduces = _default_reduces(size_bytes)
     program = Program(
         job=job,
         maps=len(splits),

@@ -12,6 +12,7 @@ from mrsim.jobs.errors import Slip, brief
 PROTOCOL = 5
 ATOMS = frozenset({str, int, float, bytes, bool, type(None), complex, Decimal})
 OBJECT_BYTES = 56  # about what Python spends on a small object and a pointer to it
+_CONTAINER_BYTES = {tuple: 56, list: 72, dict: 200, set: 220}
 _UNPICKLABLE = (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError)
 
 
@@ -59,19 +60,21 @@ class _Copier(pickle.Pickler):
 def snapshot(value: Any) -> tuple[Any, int]:
     """A copy that the user's later changes cannot reach, and about its bytes in memory."""
     kind = type(value)
-    if kind is str or kind is bytes:
-        return value, OBJECT_BYTES + len(value)
-    if kind in ATOMS:
-        return value, OBJECT_BYTES
-    if kind is tuple or kind is list or kind is dict or kind is set:
-        size_bytes = OBJECT_BYTES * (len(value) + (1 if kind is tuple or kind is list else 4))
+    if kind in _CONTAINER_BYTES:
+        size_bytes = _CONTAINER_BYTES[kind] + OBJECT_BYTES * len(value)
         for item in value.values() if kind is dict else value:
+            if type(item) is int:
+                continue
             if type(item) is str or type(item) is bytes:
                 size_bytes += len(item)
             elif type(item) not in ATOMS:
                 break
         else:  # flat, so a shallow copy will do
             return (value if kind is tuple else value.copy()), size_bytes
+    elif kind is str or kind is bytes:
+        return value, OBJECT_BYTES + len(value)
+    elif kind in ATOMS:
+        return value, OBJECT_BYTES
     buffer = io.BytesIO()
     try:
         _Copier(buffer, PROTOCOL).dump(value)
