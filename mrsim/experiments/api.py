@@ -14,9 +14,10 @@ from mrsim.experiments import folder as files
 from mrsim.experiments import sources
 from mrsim.experiments.design import Arm, Design, make_design
 from mrsim.experiments.folder import Folder
+from mrsim.experiments.notes import about, notes_on
 from mrsim.experiments.provenance import describe, digest, environment
 from mrsim.experiments.result import ExperimentResult
-from mrsim.experiments.rows import about, notes_on, tidy_rows, to_csv
+from mrsim.experiments.rows import tidy_rows, to_csv
 from mrsim.experiments.runner import Progress, Runner, Trials
 from mrsim.experiments.setups import Hazards, Setup, Setups
 from mrsim.parallel import open_executor
@@ -96,7 +97,7 @@ def experiment(
         name=name,
         backend=backend,
         design=design,
-        about=about(design, setups, rows),
+        about=about(design, trials, rows),
         runs=rows,
         notes=notes,
         traces=traces(trials),

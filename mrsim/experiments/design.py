@@ -34,7 +34,14 @@ _PARSERS = {name: setting.metadata["parse"] for name, setting in _SETTINGS.items
     "input_size": units.size_bytes,
 }
 # Each of these, once given, stands in for the others of an outer layer.
-_REPLACES = {"job": ("workload", "params"), "workload": ("job", "input"), "input_size": ("scale",)}
+_REPLACES = {
+    "job": ("workload", "params"),
+    "workload": ("job", "input", "params"),
+    "input_size": ("scale",),
+    "cluster": ("machines", "racks", "map_slots", "reduce_slots", "oversubscription"),
+    "machines": ("racks",),
+    "coordinator": ("placement", "backups"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,19 +146,10 @@ def _layer(*layers: Values) -> Values:
     merged: Values = {}
     for layer in layers:
         gone = [old for new in layer for old in _REPLACES.get(new, ())]
-        if "cluster" in layer:
-            gone += ["machines", "racks", "map_slots", "reduce_slots", "oversubscription"]
-        elif "machines" in layer:
-            gone += ["racks"] if _racks_outnumber(merged, layer) else []
         merged = _without(merged, gone)
         params = _table(merged, "params", "params") | _table(layer, "params", "params")
         merged |= layer | ({"params": params} if params else {})
     return merged
-
-
-def _racks_outnumber(outer: Values, layer: Values) -> bool:
-    sizes = Settings(machines=layer["machines"], racks=outer.get("racks"))
-    return (sizes.racks or 0) > (sizes.machines or 0)
 
 
 def _add_levels(part: Values, given: Values) -> None:

@@ -1,66 +1,74 @@
 """What a comparison shows, in sentences that claim no more than the intervals allow."""
 
+import re
+
 from mrsim.experiments.design import Arm, Comparison
 from mrsim.experiments.metrics import metric
 from mrsim.experiments.tally import Tally
-from mrsim.units import format_seconds
 
 MOST_GROUPS = 4  # past this, sentences are no shorter than the table
 
 
 def finding(comparison: Comparison, tallies: dict[Arm, Tally]) -> str:
+    """A line for each group of arms."""
     groups = {
         group: finished
         for group, arms in comparison.groups().items()
         if (finished := [arm for arm in arms if tallies[arm].estimate()])
     }
     if len(groups) > MOST_GROUPS:
-        everything = [arm for arms in groups.values() for arm in arms]
-        sentences = [_Writer(comparison, tallies, whole_names=True).extremes(everything)]
-    else:
-        writer = _Writer(comparison, tallies, whole_names=False)
-        sentences = [
-            f"With {group}: {text}"
-            if group
-            else text[:1].upper() + text[1:]
-            if text.startswith("the ")
-            else text
-            for group, arms in groups.items()
-            if (text := writer.group(arms))
-        ]
-    return " ".join(filter(None, [*sentences, _agreement(comparison, tallies)]))
+        groups = {"": [arm for arms in groups.values() for arm in arms]}
+    writer = _Writer(comparison, tallies, whole_names=len(comparison.groups()) > MOST_GROUPS)
+    lines = [
+        f"With {group}: {text}" if group else re.sub("^(the|nothing) ", _capital, text)
+        for group, arms in groups.items()
+        if (text := writer.group(arms))
+    ]
+    return "\n".join(filter(None, [*lines, _agreement(comparison, tallies)]))
+
+
+def _capital(match: re.Match[str]) -> str:
+    return match[0].capitalize()
 
 
 class _Writer:
     def __init__(
         self, comparison: Comparison, tallies: dict[Arm, Tally], whole_names: bool
     ) -> None:
-        self._comparison, self._tallies, self._whole_names = comparison, tallies, whole_names
+        self._comparison, self._tallies = comparison, tallies
+        self._whole_names = whole_names or comparison.factor == "arm"
+        self._ordered = comparison.numeric and not whole_names
 
     def group(self, arms: list[Arm]) -> str:
         if len(arms) < 2:
             return ""
         if len(arms) == 3 and self._comparison.factor == "arm":
-            times = f"{self._versus(arms[1], arms[0])}; {self._versus(arms[2], arms[1])}."
-            return times
-        times = f"{self._versus(arms[1], arms[0])}." if len(arms) == 2 else self.extremes(arms)
-        return f"{times} {self._trend(arms)}".strip()
+            return f"{self._versus(arms[1], arms[0])}; {self._versus(arms[2], arms[1])}."
+        times = self._versus(arms[1], arms[0]) if len(arms) == 2 else self._extremes(arms)
+        return f"{times}. {self._trend(arms)}".strip()
 
-    def extremes(self, arms: list[Arm]) -> str:
-        best = min(arms, key=lambda arm: self._tallies[arm].mean() or 0)
-        worst = max(arms, key=lambda arm: self._tallies[arm].mean() or 0)
-        behind = [arm for arm in arms if self._clearly_slower(arm, best)]
-        if not behind:
-            return "the differences in makespan are not clear."
-        ends = [arms[0], arms[-1]] if self._comparison.numeric and not self._whole_names else []
-        shown = [arm for arm in ends if arm in behind] or [worst if worst in behind else behind[0]]
-        level = [self._name(arm) for arm in arms if arm is not best and arm not in behind]
-        ties = f", though not clearly ahead of {' or '.join(level)}" if 0 < len(level) < 4 else ""
-        if len(level) >= 4:
-            ties = f", though not clearly ahead of {len(level)} others"
-        slower = " and ".join(f"{self._name(arm)} {self._takes(arm, best)}" for arm in shown)
-        mean_s = format_seconds(self._tallies[best].mean() or 0)
-        return f"the fastest is {self._name(best)}, at {mean_s}{ties}; {slower}."
+    def _extremes(self, arms: list[Arm]) -> str:
+        base, last = arms[0], arms[-1]
+        ranked = sorted(arms, key=lambda arm: self._tallies[arm].mean() or 0)
+        best = next((arm for arm in ranked if self._clearly_slower(base, arm)), None)
+        if best is None:
+            worst = next((arm for arm in ranked[::-1] if self._clearly_slower(arm, base)), None)
+            if worst is None:
+                return f"the differences in makespan from {self._name(base)} are not clear"
+            slower = self._versus(worst, base)
+            if self._ordered:
+                return slower
+            return f"nothing is clearly faster than {self._name(base)}; {slower}"
+        text = self._versus(best, base)
+        rivals = [arm for arm in arms if arm is not best and not self._clearly_slower(arm, best)]
+        if not rivals:
+            text += ", and is the fastest"
+        else:
+            names = " or ".join(map(self._name, rivals)) if len(rivals) < 4 else "several others"
+            text += f", but is not clearly ahead of {names}"
+        if self._ordered and last is not best and last not in rivals:
+            text += f"; {self._versus(last, best)}"
+        return text
 
     def _clearly_slower(self, arm: Arm, other: Arm) -> bool:
         change = self._tallies[arm].change(self._tallies[other])
@@ -79,7 +87,7 @@ class _Writer:
         assert change and change.margin is not None
         size = abs(change.mean)
         places = 0 if size >= 0.095 else 1
-        amount = f"{100 * size:,.{places}f} ± {100 * change.margin:,.{places}f}%"
+        amount = f"{100 * size:,.{places}f}% (±{100 * change.margin:,.{places}f})"
         return f"takes {amount} {'longer' if change.mean > 0 else 'less time'}"
 
     def _trend(self, arms: list[Arm]) -> str:
@@ -101,10 +109,7 @@ class _Writer:
         )
 
     def _name(self, arm: Arm) -> str:
-        factor = self._comparison.factor
-        if self._whole_names or factor == "arm":
-            return f'"{arm.name}"'
-        return f"{factor}={arm.level}"
+        return f'"{arm.name}"' if self._whole_names else f"{self._comparison.factor}={arm.level}"
 
 
 def _agreement(comparison: Comparison, tallies: dict[Arm, Tally]) -> str:

@@ -1,4 +1,4 @@
-"""From the outcomes of runs to tidy rows, to CSV, and to the notes that they call for."""
+"""From the outcomes of runs to tidy rows, and to CSV."""
 
 import csv
 import io
@@ -8,14 +8,11 @@ from typing import Any
 from mrsim.experiments.design import Arm, Design, label
 from mrsim.experiments.folder import trace_name
 from mrsim.experiments.runner import Trials
-from mrsim.experiments.setups import Data, Setup
 from mrsim.experiments.tally import Row
 from mrsim.experiments.trial import Outcome, Trial
 from mrsim.settings import Settings
-from mrsim.units import format_bytes, plural
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-_EXPECTED_CRASHES = 3  # in a run, at the rate that a note suggests
 
 
 def tidy_rows(
@@ -84,61 +81,3 @@ def _as_text(cell: Any) -> Any:
     """A spreadsheet takes a cell that starts with an apostrophe for text, never for a formula."""
     risky = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
     return f"'{cell}" if risky else cell
-
-
-def about(design: Design, setups: dict[Arm, Setup], rows: list[Row]) -> str:
-    """What the first arm ran, and what the tables' numbers are."""
-    setup, row = setups[design.arms[0]], rows[0]
-    work, size = setup.work, format_bytes(setup.work.size_bytes)
-    if isinstance(work, Data):
-        source = "made-up text" if work.input is None else "input"
-        scale = setup.settings.get("scale", 1)
-        size = f"{size} of {source}"
-        size += f" that stands for {format_bytes(work.size_bytes * scale)}" * (scale != 1)
-    else:
-        size += " (sizes only)"
-    shape = {"machines": "{:,} machines", "maps": "M = {:,}", "reduces": "R = {:,}"}
-    same = [text.format(row[k]) for k, text in shape.items() if all(r[k] == row[k] for r in rows)]
-    one_work = len({r["job"] for r in rows}) == len({_size(s) for s in setups.values()}) == 1
-    what = ", ".join([f"{row['job']} on {size}"] * one_work + same)
-    how = "Simulated" if row["simulated"] else "Measured"
-    if len(design.seeds) == 1:
-        return f"{how}: {what or 'various jobs'}. One seed gives no intervals, so nothing is clear (?)."
-    return (
-        f"{how}: {what or 'various jobs'}. Means of {len(design.seeds):,} seeds ± 95% intervals; "
-        "? marks a difference that is not clear."
-    )
-
-
-def _size(setup: Setup) -> tuple[int, float]:
-    return setup.work.size_bytes, setup.settings.get("scale", 1)
-
-
-def notes_on(design: Design, rows: list[Row]) -> list[str]:
-    notes = []
-    if wrong := [row for row in rows if row["correct"] is False and not row["error"]]:
-        notes.append(
-            f"In {len(wrong):,} of {plural(len(rows), 'run')} the output differs from the local "
-            f"backend's, first in {_place(wrong[0])}. If the job is not deterministic, "
-            "`mrsim check JOB INPUT` finds out why."
-        )
-    if stopped := [row for row in rows if row["error"]]:
-        notes.append(
-            f"{len(stopped):,} of {plural(len(rows), 'run')} did not finish, and the means leave "
-            f"them out. In {_place(stopped[0])}: {' '.join(stopped[0]['error'].split())}"
-        )
-    rates = [arm.values["fail_rate"] for arm in design.arms if "fail_rate" in arm.values]
-    if rates and not any(
-        row["crashes"] for row in rows if row["comparison"] == rows[0]["comparison"]
-    ):
-        rate = min(1, max(_EXPECTED_CRASHES / rows[0]["machines"], 0.05))
-        notes.append(
-            f"No machine crashed{' in the first table' * any(row['crashes'] for row in rows)}, so "
-            f"it says nothing about crashes. On {plural(rows[0]['machines'], 'machine')}, "
-            f"try --fail-rate {max(rate, min(1, 2 * rates[0])):.2g}."
-        )
-    return notes
-
-
-def _place(row: Row) -> str:
-    return f'"{row["arm"]}" with seed {row["seed"]}'

@@ -5,7 +5,8 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from statistics import fmean
 
-from mrsim.experiments.design import Arm, Design
+from mrsim.cluster.faults import Fault
+from mrsim.experiments.design import Arm, Comparison, Design
 from mrsim.experiments.folder import Folder
 from mrsim.experiments.setups import Hazards, Setup
 from mrsim.experiments.trial import Outcome, Trial, run_trial
@@ -31,32 +32,35 @@ class Runner:
         hazards = {arm: Hazards.of(arm.values, setups[arm].cluster()) for arm in design.arms}
         shown = _typical_seed(design.seeds, list(hazards.values()))
 
+        def trial(arm: Arm, seed: int, faults: tuple[Fault, ...] = ()) -> Trial:
+            return Trial(setups[arm], "sim", seed, faults, seed == shown, arm.name)
+
         # Crashes fall over the time that a comparison's first arm takes without faults.
         calm = {
-            (comparison, seed): Trial(setups[comparison.arms[0]], "sim", seed, (), seed == shown)
+            (comparison, seed): trial(comparison.arms[0], seed)
             for comparison in design.comparisons
             if any(hazards[arm].fail_rate for arm in comparison.arms)
             for seed in design.seeds
         }
         references = [Trial(s.reference, "local") for s in setups.values() if s.reference]
 
-        def planned(span_s: Callable[[Trial], float | None]) -> Trials:
-            trials: Trials = {}
-            for comparison in design.comparisons:
-                for arm in comparison.arms:
-                    for seed in design.seeds:
-                        first = calm.get((comparison, seed))
-                        faults = hazards[arm].draw(seed, span_s(first) if first else None)
-                        trials[arm, seed] = Trial(setups[arm], "sim", seed, faults, seed == shown)
-            return trials
+        def planned(spans_s: dict[tuple[Comparison, int], float]) -> Trials:
+            return {
+                (arm, seed): trial(arm, seed, hazards[arm].draw(seed, spans_s.get((each, seed))))
+                for each in design.comparisons
+                for arm in each.arms
+                for seed in design.seeds
+            }
 
         def in_pool(trials: list[Trial]) -> Finished:
             return spread(run_trial, trials, pool)
 
         first = [*references, *calm.values()]
-        self.expected += len({t.key for t in (*first, *planned(lambda _: None).values())})
+        self.expected += len({t.key for t in (*first, *planned({}).values())})
         self.make(first, in_pool)
-        trials = planned(lambda trial: self.outcomes[trial.key].measures["makespan_s"])
+        trials = planned(
+            {at: self.outcomes[t.key].measures["makespan_s"] for at, t in calm.items()}
+        )
         self.make(trials.values(), in_pool, earlier=first)
         return trials
 

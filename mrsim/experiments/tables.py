@@ -46,7 +46,8 @@ def _split(heading: str, width: int) -> list[str]:
 
 
 def wrap(text: str) -> str:
-    return textwrap.fill(text, WIDTH, break_long_words=False, break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(WIDTH, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(map(wrapper.fill, text.splitlines()))
 
 
 def comparison_table(comparison: Comparison, tallies: dict[Arm, Tally]) -> Table:

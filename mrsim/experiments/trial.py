@@ -26,6 +26,7 @@ class Trial:
     seed: int = 0
     faults: tuple[Fault, ...] = ()
     traced: bool = False  # whether its trace is kept
+    arm: str = ""  # one that it stands for, to name in an error
 
     @cached_property
     def key(self) -> str:
@@ -45,24 +46,31 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def run_trial(trial: Trial, backend: Backend | None = None) -> tuple[Outcome, Trace | None]:
     """`backend` is an open cluster, for the trials that run on one."""
-    work, output, error = trial.setup.work, "", ""
-    settings = trial.setup.settings | {"seed": trial.seed, "faults": trial.faults or None}
+    output = error = ""
     try:
-        if isinstance(work, Sizes):
-            trace = simulate(work.workload, work.size_bytes, **settings).trace
-        else:
-            with work.opened() as found:
-                on = backend or _backend(trial, work)
-                result = run(work.job, found, backend=on, keep_pairs=False, **settings)
-            trace, output = result.trace, result.output.digest()
+        trace, output = _run(trial, backend)
     except JobFailed as failure:
-        # That faults stop a job is a result. A job that fails by itself is a mistake to mend.
-        if not trial.faults or failure.trace is None:
-            raise JobFailed(str(failure)) from None
+        # That faults stop a job is a result. An error in a job or a policy is a mistake to mend.
+        end = failure.trace and failure.trace.end
+        if not (trial.faults and failure.trace and end) or end.outcome in ("failed", "broken"):
+            where = f'\nThat was in the arm "{trial.arm}", with seed {trial.seed}.'
+            raise JobFailed(f"{failure}{where if trial.arm else ''}") from None
         trace, error = failure.trace, str(failure)
     measures = measure(summarise(trace), trace)
     outcome = Outcome(trial.key, trial.seed, trial.faults, measures, output, error)
     return outcome, trace if trial.traced else None
+
+
+def _run(trial: Trial, backend: Backend | None) -> tuple[Trace, str]:
+    """The trace, and the output's digest."""
+    work = trial.setup.work
+    settings = trial.setup.settings | {"seed": trial.seed, "faults": trial.faults or None}
+    if isinstance(work, Sizes):
+        return simulate(work.workload, work.size_bytes, **settings).trace, ""
+    with work.opened() as found:
+        on = backend or _backend(trial, work)
+        result = run(work.job, found, backend=on, keep_pairs=False, **settings)
+    return result.trace, result.output.digest()
 
 
 def _backend(trial: Trial, work: Data) -> Backend:

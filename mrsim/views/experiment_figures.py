@@ -1,4 +1,4 @@
-"""An experiment's figure: a row of plots for each comparison, then timelines of one seed."""
+"""An experiment's figure: a row of plots for each comparison, and timelines for the first."""
 
 import textwrap
 from collections.abc import Sequence
@@ -90,15 +90,13 @@ def plot_experiment(result: "ExperimentResult") -> style.Picture:
         if has_key:
             page.reserve_legend()
             page.legend(_key(comparison, bool(result.predicted_traces)))
-        names = comparison.metrics[:MOST_PLOTS]
-        for ax, name in zip(page.row(max(2, len(names)), PLOT), (*names, ""), strict=False):
-            if name:
-                _draw_metric(ax, comparison, result.tallies, name)
-            else:
-                ax.remove()
-    seed = next(run["seed"] for run in result.runs if run["trace"])
-    page.heading(f"Every task attempt, with seed {seed}", HEADING)
-    _draw_timelines(page, shown, timelines)
+        names = [name for name in comparison.metrics if name != "crashes"][:MOST_PLOTS]
+        for ax, name in zip(page.row(len(names), PLOT), names, strict=True):
+            _draw_metric(ax, comparison, result.tallies, name)
+        if comparison is comparisons[0]:
+            seed = next(run["seed"] for run in result.runs if run["trace"])
+            page.heading(f"Every task attempt, with seed {seed}", HEADING)
+            _draw_timelines(page, shown, timelines)
     return page.figure
 
 
