@@ -99,4 +99,6 @@ def choose_launcher(settings: Settings) -> Launcher:
         if not settings.key:
             raise MrsimError("Workers that join --by-hand need the key. Add --key FILE.")
         return ByHand(settings)
-    return Local(settings)
+    from mrsim_tcp.slurm import Slurm, in_allocation  # here, since it builds on this module
+
+    return Slurm(settings) if in_allocation() else Local(settings)

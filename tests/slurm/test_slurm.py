@@ -1,0 +1,71 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from mrsim_tcp.slurm import cpus_of_nodes
+
+import mrsim
+
+PAGE = Path(__file__).parents[2] / "docs" / "backends.md"
+JOB = """
+import os, time, mrsim
+
+def mapper(name, line):
+    mrsim.count(os.environ["SLURMD_NODENAME"] + " step" * ("SLURM_STEP_ID" in os.environ))
+    time.sleep(0.001)
+    for word in line.split():
+        yield word, 1
+
+def reducer(word, counts):
+    yield word, sum(counts)
+"""
+
+
+def test_the_list_of_cpus():
+    assert cpus_of_nodes("72(x2),36,8(x3)") == [72, 72, 36, 8, 8, 8]
+
+
+def test_an_allocation_without_slurms_commands(monkeypatch, tmp_path):
+    for name, value in {"JOB_ID": "7", "JOB_CPUS_PER_NODE": "2(x2)", "JOB_NUM_NODES": "2"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(mrsim.MrsimError, match="Cannot list the nodes of Slurm job 7"):
+        mrsim.run("wordcount", __file__, backend="tcp")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "slots", "crashes"),
+    [([], [4, 4], 0), (["--machines", "3", "--faults", "crash.toml"], [2, 4, 2], 1)],
+)
+def test_the_manuals_batch_script(slurm, tmp_path, options, slots, crashes):
+    (script,) = re.findall(
+        r"^#!/bin/bash\n#SBATCH.*?(?=^```)", PAGE.read_text("utf-8"), re.S | re.M
+    )
+    (tmp_path / "count.sbatch").write_text(script)
+    (tmp_path / "job.py").write_text(JOB)
+    (tmp_path / "crash.toml").write_text('[[fault]]\nkind="crash"\nmachine="m1"\nat_fraction=0.5')
+    (tmp_path / ".venv/bin").mkdir(parents=True)
+    (tmp_path / ".venv/bin/activate").write_text(f'PATH="{Path(sys.executable).parent}:$PATH"')
+    books = mrsim.write_sample("wordcount", tmp_path / "books")
+    options = [*options, "--listen", "127.0.0.1", "--maps", "16", "--reduces", "2"]
+
+    command = ["sbatch", "--wait", "--output=printed", "count.sbatch", *options]
+    ended = subprocess.run(command, env=slurm, cwd=tmp_path, timeout=300)
+
+    printed = (tmp_path / "printed").read_text()
+    assert ended.returncode == 0, printed
+    (output,), (trace,) = tmp_path.glob("out-*"), tmp_path.glob("trace-*")
+    here = mrsim.run("wordcount", books, backend="local", reduces=2)
+    expected = here.output.parts
+    assert [(output / p.name).read_bytes() for p in expected] == [p.read_bytes() for p in expected]
+    summary = json.loads(printed)
+    assert summary["counters"]["node1 step"] + summary["counters"]["node2 step"] == 900
+    assert summary["crashes"] == crashes
+    assert [m.map_slots for m in mrsim.Trace.load(trace).header.cluster.machines] == slots
+    folders = (process.info["cwd"] for process in psutil.process_iter(["cwd"]))
+    assert str(tmp_path) not in folders, "a process of the job is still running"
