@@ -42,11 +42,11 @@ _SUFFIXES = {"GzipCodec": ".gz", "BZip2Codec": ".bz2"}
 @dataclass(frozen=True)
 class _Mapper:
     script: Script | None
-    framing: Framing
+    cut: Callable[[Iterator[bytes]], Iterator[Any]]  # into pairs
 
-    def __call__(self, records: Iterator[tuple[str, bytes]]) -> Iterator[Pair]:
+    def __call__(self, records: Iterator[tuple[str, bytes]]) -> Iterator[Any]:
         blocks = in_blocks(map(itemgetter(1), records), b"\n")
-        return self.framing.pairs(self.script.run(blocks) if self.script else blocks)
+        return self.cut(self.script.run(blocks) if self.script else blocks)
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,9 @@ def make_job(options: Options, reduces: int, timeout_s: float, verbatim: bool = 
     after_map, after_reduce = framing("map"), framing("reduce")
     joint = "" if verbatim else options.text("stream.reduce.input.field.separator", "\t")
     stored = "" if verbatim else options.text("mapreduce.output.textoutputformat.separator", "\t")
-    mapper = _Mapper(scripts.get("mapper"), after_map)
+    is_routed = "partitioner" in scripts and reduces > 0
+    in_any_order = reduces > 0 and not is_routed
+    mapper = _Mapper(scripts.get("mapper"), after_map.tallied if in_any_order else after_map.pairs)
     reducer: Function = _identity
     combiner: Function | None = None
     if "reducer" in scripts:
@@ -131,7 +133,7 @@ def make_job(options: Options, reduces: int, timeout_s: float, verbatim: bool = 
     order = _order(options, fields_end)
     partitioner: Callable[[Any, int], int] = _partitioner(options, fields_end)
     map_all = whole_task(mapper)
-    if "partitioner" in scripts and reduces:
+    if is_routed:
         if combiner or order:
             raise BadOption("A program as -partitioner goes with no combiner and no comparator.")
         routed = _Routed(scripts["partitioner"], joint, mapper, reducer)

@@ -12,11 +12,13 @@ from typing import IO, AnyStr
 
 from mrsim.jobs import blocks
 from mrsim.jobs.blocks import STARTS_RUN
+from mrsim.jobs.buffer import Copies
 from mrsim.jobs.context import current_task
 from mrsim.jobs.runs import Merge, SpilledValues, encode_run
 
 BLOCK_BYTES = 256 * 1024
 _VALUES_AT_ONCE = 4096
+_TALLY_BYTES, _ENTRY_BYTES, _POINTER_BYTES = 24 * 1024 * 1024, 100, 8
 _SORT_BYTES = 16 * 1024 * 1024  # for the values of one key that did not fit in memory
 
 Pair = tuple[str, str]
@@ -50,6 +52,35 @@ class Framing:
 
     def pairs(self, printed: Iterable[bytes]) -> Iterator[Pair]:
         return chain.from_iterable(map(self._cut_block, printed))
+
+    def tallied(self, printed: Iterator[bytes]) -> Iterator[tuple[str, str | Copies]]:
+        """The same pairs in another order, for a map whose output is to be sorted anyway.
+
+        Where lines repeat, as in any count, each distinct one is cut and stored only once.
+        """
+        return chain.from_iterable(self._tallies(printed))
+
+    def _tallies(self, printed: Iterator[bytes]) -> Iterator[Iterable[tuple[str, str | Copies]]]:
+        tally: Counter[bytes] = Counter()
+        held_bytes = 0
+        for block in printed:
+            lines, known = block[:-1].split(b"\n"), len(tally)
+            tally.update(lines)
+            new_share = (len(tally) - known) / len(lines)
+            held_bytes += int(new_share * (len(block) + len(lines) * _ENTRY_BYTES))
+            held_bytes += len(lines) * _POINTER_BYTES  # what they will take in the map's buffer
+            if new_share > 0.8:
+                break
+            if held_bytes > _TALLY_BYTES:
+                yield self._copies(tally)
+                tally, held_bytes = Counter(), 0
+        yield self._copies(tally)
+        yield self.pairs(printed)
+
+    def _copies(self, tally: Counter[bytes]) -> Iterator[tuple[str, str | Copies]]:
+        pairs = self.pairs(in_blocks(tally, b"\n"))
+        for (key, value), times in zip(pairs, tally.values(), strict=True):
+            yield key, Copies(value, times) if times > 1 else value
 
     def _cut_block(self, block: bytes) -> Iterable[Pair]:
         text = block.decode("latin-1")

@@ -6,7 +6,6 @@ block on its input, and how far it has read is how far the task has got.
 
 import os
 import subprocess
-import sys
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -16,6 +15,7 @@ from typing import Any
 
 from mrsim.jobs.errors import TaskError
 from mrsim.jobs.text import MAX_RECORD_BYTES
+from mrsim.streaming.guard import guarding
 from mrsim.streaming.lines import BLOCK_BYTES
 
 
@@ -31,12 +31,13 @@ class _Tail:
         self._after_cr = False
 
     @property
-    def read_bytes(self) -> int:
-        return self._file.tell()
+    def size_bytes(self) -> int:
+        return os.fstat(self.descriptor).st_size
 
-    def blocks(self, ended: bool = False) -> Iterator[bytes]:
+    def blocks(self, least_bytes: int = 1, ended: bool = False) -> Iterator[bytes]:
         """The whole lines that have come since the last call, with CRLF and CR turned to LF."""
-        while data := self._file.read(BLOCK_BYTES):
+        while self.size_bytes - self._file.tell() >= least_bytes:
+            data = self._file.read(BLOCK_BYTES)
             rest = data.removeprefix(b"\n") if self._after_cr else data
             self._after_cr = data.endswith(b"\r")
             if b"\r" in rest:
@@ -65,44 +66,23 @@ class Process:
     def __init__(self, scratch: Path, stack: ExitStack) -> None:
         self._stack = stack
         self.stdout, self.stderr = _Tail(scratch, stack), _Tail(scratch, stack)
-        self._blocking = stack.enter_context(ThreadPoolExecutor(1))
         self.broken_pipe = False
 
     def start(self, arguments: list[str], folder: Path, environment: dict[str, str]) -> None:
-        """Start the script with a guard, which kills it and its children once a pipe closes.
-
-        The system closes that pipe when this process dies, even of a signal that it cannot catch.
-        """
-        group: dict[str, Any] = {}
-        if sys.platform != "win32":
-            guard = self._spawn(["/bin/sh", "-c", "read _; kill -s KILL 0"], process_group=0)
-            self._stack.enter_context(guard)
-            group["process_group"] = guard.pid
-        self._script = self._spawn(
+        self._script = subprocess.Popen(
             arguments,
+            bufsize=0,
+            stdin=subprocess.PIPE,
             stdout=self.stdout.descriptor,
             stderr=self.stderr.descriptor,
             cwd=folder,
             env=environment,
-            **group,
+            start_new_session=True,
         )
-        if sys.platform == "win32":
-            guard = self._spawn(f"more & taskkill /F /T /PID {self._script.pid}", shell=True)
-        self._stack.callback(self._end, guard)
-
-    @staticmethod
-    def _spawn(arguments: list[str] | str, **options: Any) -> "subprocess.Popen[bytes]":
-        options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
-        return subprocess.Popen(arguments, bufsize=0, stdin=subprocess.PIPE, **options)
-
-    def _end(self, guard: "subprocess.Popen[bytes]") -> None:
-        assert guard.stdin and self._script.stdin
-        guard.stdin.close()
-        guard.wait()
-        self._script.kill()  # in case it has left the guard's group
-        self._script.wait()
-        self._blocking.shutdown()
-        self._script.stdin.close()
+        # These unwind from the last: kill the script, let a blocked write return, reap it.
+        self._stack.enter_context(self._script)
+        self._blocking = self._stack.enter_context(ThreadPoolExecutor(1))
+        self._stack.enter_context(guarding(self._script.pid))
 
     def write(self, block: bytes) -> Future[Any]:
         return self._blocking.submit(self._write, memoryview(block))

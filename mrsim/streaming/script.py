@@ -11,6 +11,7 @@ from typing import Any
 
 from mrsim.jobs.context import Task, count, current_task
 from mrsim.jobs.errors import TaskError
+from mrsim.streaming.lines import BLOCK_BYTES
 from mrsim.streaming.options import OLD_NAMES
 from mrsim.streaming.process import Process
 from mrsim.streaming.shipping import Shipment, Words
@@ -119,12 +120,13 @@ class _Run:
         """Pass on what the script prints until a step is done. Any output is a sign of life."""
         process, timeout_s, still_s = self._process, self._script.setting.timeout_s, 0.0
         while True:
-            before = process.stdout.read_bytes + process.stderr.read_bytes
-            yield from process.stdout.blocks()
+            before = process.stdout.size_bytes + process.stderr.size_bytes
+            # Full blocks only, so that where they end does not depend on timing.
+            yield from process.stdout.blocks(least_bytes=BLOCK_BYTES)
             self._listen()
             if wait([step], _LOOK_EVERY_S).done:
                 return
-            moved = process.stdout.read_bytes + process.stderr.read_bytes > before
+            moved = process.stdout.size_bytes + process.stderr.size_bytes > before
             still_s = 0 if moved else still_s + _LOOK_EVERY_S  # a pause of ours does not count
             if timeout_s and still_s >= timeout_s:
                 raise self._failure(
@@ -134,7 +136,7 @@ class _Run:
                 )
 
     def _listen(self, ended: bool = False) -> None:
-        for block in self._process.stderr.blocks(ended):
+        for block in self._process.stderr.blocks(ended=ended):
             for line in block.decode(errors="replace")[:-1].split("\n"):
                 if counter := _COUNTER.fullmatch(line):
                     count(f"{counter[1]}.{counter[2]}", int(counter[3]))

@@ -11,6 +11,7 @@ import pytest
 import mrsim
 from mrsim.streaming.errors import LaunchError
 
+STUCK = "trap '' TERM HUP; (sleep 300 & echo $$ $! > p); mv p pids; sleep 300"  # with an orphan
 COMMAND = [sys.executable, "-m", "mrsim", "streaming"]
 
 
@@ -64,25 +65,37 @@ def eventually(condition):
         time.sleep(0.02)
 
 
-def is_gone(process):
+def is_gone(pid):
     try:
-        return process.status() == psutil.STATUS_ZOMBIE
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
 
 
 @pytest.mark.parametrize("backend", [["local"], ["tcp", "--machines", "1"]], ids=lambda b: b[0])
 def test_no_script_outlives_a_killed_task(backend):
-    Path("stuck.sh").write_text("trap '' TERM HUP; sleep 300 & echo $$ $! > p; mv p pids; wait")
+    Path("stuck.sh").write_text(STUCK)
     job = "-input", "map.py", "-output", "out", "-mapper", "stuck.sh", "--max-attempts", "1"
     with subprocess.Popen([*COMMAND, *job, "--backend", *backend]) as master:
         try:
             eventually(Path("pids").exists)
-            script, child = (psutil.Process(int(pid)) for pid in Path("pids").read_text().split())
-            script.parent().kill()
+            script, child = map(int, Path("pids").read_text().split())
+            psutil.Process(script).parent().kill()
             eventually(lambda: is_gone(script) and is_gone(child))
         finally:
             master.terminate()
+
+
+def test_no_script_outlives_an_attempt_that_a_backup_has_beaten(stream):
+    Path("late.sh").write_text(
+        f"case $mapred_task_id in *_m_000001_0) {STUCK};;\n"
+        "*_m_000001_*) until [ -e pids ]; do sleep .1; done;; esac; cat"
+    )
+    with mrsim.TcpCluster(machines=2) as cluster:
+        assert stream(b"a\nb\n", "-mapper", "late.sh", backend=cluster, maps=2) == [b"a\t\nb\t\n"]
+        assert stream.result.summary.backups_won >= 1
+        pids = [int(pid) for pid in Path("pids").read_text().split()]
+        eventually(lambda: all(map(is_gone, pids)))
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
+from collections import Counter
 from decimal import Decimal
+from itertools import pairwise
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from mrsim.jobs.buffer import Copies
 from mrsim.streaming.keys import KeyFields, hash_partition, parse_specs
 from mrsim.streaming.lines import Framing
 
@@ -47,7 +50,7 @@ def test_a_spec_selects(spec, part):
     ],
 )
 def test_the_comparator_orders(specs, keys):
-    assert sorted(keys[::-1], key=fields(specs).order) == keys
+    assert all(a < b for a, b in pairwise(map(fields(specs).order, keys)))
 
 
 @quick
@@ -66,4 +69,9 @@ def test_every_route_cuts_lines_alike(lines, separator, count):
     cut = [line.split(separator) for line in lines]
     expected = [(separator.join(parts[:count]), separator.join(parts[count:])) for parts in cut]
     assert list(Framing(separator, count).pairs([block])) == expected
+    tallied = Counter()
+    for key, value in Framing(separator, count).tallied(iter([block * 2, block, b"b\n", block])):
+        value, times = value if isinstance(value, Copies) else (value, 1)
+        tallied[key, value] += times
+    assert tallied == Counter([*expected * 4, ("b", "")])
     assert list(map("".join, Framing(separator, count, verbatim=True).pairs([block]))) == lines
