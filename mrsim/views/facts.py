@@ -27,8 +27,8 @@ def tiles(s: Summary) -> list[tuple[str, str, str]]:
     """The headline figures: each a label, a value and a remark."""
     rows = [
         ("makespan", format_seconds(s.makespan_s), "simulated" if s.simulated else "measured"),
-        ("crashes", f"{s.crashes:,}", f"among {plural(s.machines, 'machine')}"),
-        ("maps run again", f"{s.maps_rerun:,}", f"and {plural(s.reduces_rerun, 'reduce')}"),
+        ("crashes", f"{s.crashes:,}", f"of {plural(s.machines, 'machine')}"),
+        ("maps rerun", f"{s.maps_rerun:,}", f"and {plural(s.reduces_rerun, 'reduce')}"),
         ("backups", f"{s.backups:,}", f"{s.backups_won:,} won"),
         ("wasted work", f"{s.wasted_fraction:.0%}", f"of {format_seconds(s.work_s)}"),
         ("local reads", f"{s.local_fraction:.0%}", "of the maps"),

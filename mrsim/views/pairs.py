@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import FancyBboxPatch, PathPatch
 from matplotlib.path import Path as Curve
 
-from mrsim.errors import MrsimError
+from mrsim.errors import JobFailed, MrsimError
 from mrsim.jobs.calls import apply
 from mrsim.jobs.context import current_task
 from mrsim.jobs.job import Function, Job, Pair, whole_task
@@ -76,7 +76,11 @@ def plot_pairs(
         combiner=loaded.combiner and combined.watch(loaded.combiner, "map", grouped=True),
         reducer=reduced.watch(loaded.reducer, "reduce", grouped=True),
     )
-    run(watched, input, backend="local", maps=maps, reduces=reduces)
+    try:
+        run(watched, input, backend="local", maps=maps, reduces=reduces)
+    except JobFailed:  # let the job fail unwatched, so that the message is about it alone
+        run(loaded, input, backend="local", maps=maps, reduces=reduces)
+        raise
     columns = [
         _Column("input", "split", mapped.given),
         _Column("map output", "map", mapped.emitted, "map"),
