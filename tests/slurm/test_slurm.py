@@ -64,7 +64,9 @@ def test_the_manuals_batch_script(slurm, tmp_path, options, slots, crashes):
     expected = here.output.parts
     assert [(output / p.name).read_bytes() for p in expected] == [p.read_bytes() for p in expected]
     summary = json.loads(printed)
-    assert summary["counters"]["node1 step"] + summary["counters"]["node2 step"] == 900
+    lines = [summary["counters"].get(f"{node} step", 0) for node in ("node1", "node2")]
+    assert sum(lines) == 900
+    assert all(lines) or crashes  # the crash takes node2's map outputs with it
     assert summary["crashes"] == crashes
     assert [m.map_slots for m in mrsim.Trace.load(trace).header.cluster.machines] == slots
     folders = (process.info["cwd"] for process in psutil.process_iter(["cwd"]))
