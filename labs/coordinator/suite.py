@@ -30,7 +30,8 @@ def fills_slots(kind: str) -> Judge:
         rows = [row for row in trace.attempts().values() if row.kind == kind]
         slots = sum(getattr(machine, f"{kind}_slots") for machine in trace.machines().values())
         peak = max(
-            sum(r.assigned_s <= row.assigned_s < ended_s(r, trace) for r in rows) for row in rows
+            (sum(r.assigned_s <= row.assigned_s < ended_s(r, trace) for r in rows) for row in rows),
+            default=0,
         )
         if peak < min(slots, len(rows)):
             yield Finding(
@@ -424,7 +425,8 @@ def answers_fetch_failures(run: Run) -> Iterator[Finding]:
     trace = run.trace
     rows, timeout_s = trace.attempts(), trace.header.spec.timing.timeout_s
     for exchange in trace.of(Exchange):
-        if isinstance(report := exchange.event, FetchFailed):
+        report = exchange.event
+        if isinstance(report, FetchFailed) and str(report.outputs[0]) in rows:
             due_s = exchange.t + timeout_s + prompt_s(trace)
             reducer, source = rows[str(report.attempt)], rows[str(report.outputs[0])]
             acts = (reducer.killed, source.revoked)

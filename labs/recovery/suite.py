@@ -152,11 +152,11 @@ def restarted_meanwhile(bench: Bench) -> None:
 def leaves_revoked(run: Run) -> Iterator[Finding]:
     trace = run.trace
     for epoch in trace.of(NewEpoch):
-        standing = standing_commits(trace, due_s := epoch.t + prompt_s(trace))
+        standing = standing_commits(trace, epoch.t)
         for revoked in trace.of(Revoked):
             if revoked.t < epoch.t and revoked.attempt in standing:
                 text = f"{revoked.attempt} was revoked at {revoked.t:.0f} s, and stands again."
-                yield Finding(text, due_s)
+                yield Finding(text, epoch.t)
 
 
 @lab.test("workers", 10)
@@ -169,8 +169,9 @@ def stays_revoked(bench: Bench) -> None:
     job = scenario(bench, machines=3, maps=9, reduces=2, map_s=12, map_slots=1)
     row = job.rehearse(MAP)[0]
     restart = Crash(row.worker, 1.0, at_s=row.committed_s + 0.5)
-    soon = MasterCrash(DOWN_S, at_s=row.committed_s + 8)
-    job.run(leaves_revoked, keeps_commits, faults=[restart, soon])
+    loss = Loss(row.worker, at_s=row.committed_s + 0.5)
+    noticed = MasterCrash(DOWN_S, at_s=row.committed_s + job.timing.timeout_s + 7)
+    job.run(leaves_revoked, keeps_commits, faults=[loss, noticed])
     job.run(leaves_revoked, keeps_commits, faults=[restart, MasterCrash(DOWN_S, at_fraction=0.85)])
 
 

@@ -1,5 +1,6 @@
 """What a test works with: seeded chance, the student's process, and judges of what comes back."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -51,7 +52,7 @@ class Bench:
 
         def verdict(trial: Trial) -> tuple[Run, int, Finding | None]:
             run = self._process.run(trial)
-            return (run, *_first_finding(run, judges, may_fail))
+            return (run, *_first_finding(trial, run, judges, may_fail))
 
         run, judge, finding = verdict(trial)
         if finding is None:
@@ -100,17 +101,21 @@ def shrink(faults: tuple[T, ...], fails: Callable[[tuple[T, ...]], bool]) -> tup
     return faults
 
 
-def _first_finding(run: Run, judges: Sequence[Judge], may_fail: bool) -> tuple[int, Finding | None]:
-    """A broken rule comes first: it is nearer the cause than a hang or a wrong answer is."""
-    for trace in run.traces:
-        if finding := _broken_rule(trace):
-            return -1, finding
-    if run.error and not (may_fail and run.lines and _gave_up(run.trace)):
-        return -1, Finding(run.error, rule="Your code runs to its end, within the limits.")
-    for number, judge in enumerate(judges):
-        for finding in judge(run):
-            return number, finding
-    return 0, None
+def _first_finding(
+    trial: Trial, run: Run, judges: Sequence[Judge], may_fail: bool
+) -> tuple[int, Finding | None]:
+    """With its judge's number. The earliest is nearest the cause: a hang or a bad answer follows."""
+    found = [(-1, finding) for trace in run.traces if (finding := _broken_rule(trace))]
+    if not found and run.error and not (may_fail and run.lines and _gave_up(run.trace)):
+        found = [(-1, Finding(run.error, rule="Your code runs to its end, within the limits."))]
+    if not found or (trial.role == "coordinator" and run.lines and not _raised(run)):
+        found += [(number, each) for number, judge in enumerate(judges) for each in judge(run)]
+    return min(found, key=lambda f: math.inf if f[1].t is None else f[1].t, default=(0, None))
+
+
+def _raised(run: Run) -> bool:
+    end = run.trace.end
+    return run.cut_short or end is None or end.outcome == "broken"
 
 
 def _gave_up(trace: Trace) -> bool:

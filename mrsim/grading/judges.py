@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from mrsim.core.names import MAP
 from mrsim.grading.bench import Finding, Judge
@@ -71,6 +72,8 @@ def never_reruns(needless: Callable[[AttemptRow, Trace], str | None]) -> Judge:
     def judge(run: Run) -> Iterator[Finding]:
         trace = run.trace
         for earlier, later in reruns(trace):
+            if (earlier.committed_s or 0) > later.assigned_s:
+                earlier = replace(earlier, committed_s=None)  # as it stood at the time
             if reason := needless(earlier, trace):
                 yield Finding(
                     f"{later.attempt} was started, but {earlier.attempt} on {earlier.worker} "

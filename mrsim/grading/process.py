@@ -85,8 +85,10 @@ class StudentProcess:
             child.stdin.write(cloudpickle.dumps(request))
             child.stdin.flush()
             run = self._wait(child, start_s, request.trial.cpu_limit_s + GRACE_S)
+        except msgspec.ValidationError as error:
+            run = f"The run's record is not well formed: {error}. Check your commands' fields."
         except (OSError, psutil.Error, msgspec.DecodeError):
-            run = None
+            run = ""
         if isinstance(run, Run):
             if run.last:
                 self.close()
