@@ -7,6 +7,7 @@ class. Times are of the whole command. No tool has a combiner, and all must give
 """
 
 import argparse
+import compileall
 import itertools
 import json
 import os
@@ -15,6 +16,7 @@ import string
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -40,7 +42,7 @@ class Words(MRJob):
 Words.run()
 """,
 }
-PLAIN = "-input input -mapper map.py -reducer reduce.py -numReduceTasks 2 -output"
+PLAIN = "-input input -mapper map.py -reducer reduce.py -numReduceTasks 4 -output"
 RUNS = {
     "mrsim": f"-m mrsim streaming --backend tcp --machines 2 {PLAIN}",
     "madoop": f"-m madoop {PLAIN}",
@@ -73,6 +75,8 @@ def main() -> None:
     arguments = parser.parse_args()
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "PYTHONUTF8": "1", "PYTHONUNBUFFERED": ""}
+    for package in ("mrsim", "mrsim_tcp"):  # as pip has done for the others
+        compileall.compile_dir(Path(find_spec(package).origin).parent, quiet=1)
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for name, code in SCRIPTS.items():

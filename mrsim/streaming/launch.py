@@ -47,7 +47,7 @@ def run(
     except MrsimError as error:
         raise (OutputExists if output.exists() else LaunchError)(str(error)) from None
 
-    chosen = _settings(options, inputs, engine) | given.given()
+    chosen = _settings(options, inputs, engine, given.coordinator is not None) | given.given()
     timeout_s = chosen.pop("task_timeout_s")
     if engine.name == "tcp":
         chosen["task_timeout_s"] = _NEVER_S  # a script's own clock also hears its status lines
@@ -66,7 +66,9 @@ def run(
     return result
 
 
-def _settings(options: Options, inputs: list[Path], engine: Backend) -> dict[str, Any]:
+def _settings(
+    options: Options, inputs: list[Path], engine: Backend, has_own_master: bool
+) -> dict[str, Any]:
     roles = ("map", "reduce")
     attempts = options.properties.keys() & {f"mapreduce.{role}.maxattempts" for role in roles}
     settings: dict[str, Any] = {
@@ -76,8 +78,12 @@ def _settings(options: Options, inputs: list[Path], engine: Backend) -> dict[str
         "task_timeout_s": options.number("mapreduce.task.timeout", 600_000) / 1000,
     }
     speculative = all(options.switch(f"mapreduce.{role}.speculative", True) for role in roles)
-    if not speculative and engine.name in ("sim", "tcp"):
+    if has_own_master or engine.name not in ("sim", "tcp"):
+        return settings
+    if not speculative:
         settings["backups"] = "none"
+    elif engine.name == "tcp":  # a script with side effects expects no twin unless it lags
+        settings["backups"] = "hadoop"
     return settings
 
 

@@ -115,8 +115,14 @@ def grouped_lines(groups: Iterable[Group], separator: str) -> Iterator[str]:
         if len(values) == 1:
             yield start + values[0]
             continue
+        step = BLOCK_BYTES // (len(start) + len(values[0]) + 1) + 1
+        if isinstance(values, list) and values.count(values[0]) == len(values):  # as in a count
+            line = start + values[0]
+            for done in range(0, len(values), step):
+                yield line + ("\n" + line) * (min(step, len(values) - done) - 1)
+            continue
         rest = in_order(values)
-        while some := list(islice(rest, _VALUES_AT_ONCE if len(key) < 256 else 1)):
+        while some := list(islice(rest, min(step, _VALUES_AT_ONCE))):
             yield start + ("\n" + start).join(some)
 
 

@@ -92,7 +92,9 @@ def test_no_script_outlives_an_attempt_that_a_backup_has_beaten(stream):
         "*_m_000001_*) until [ -e pids ]; do sleep .1; done;; esac; cat"
     )
     with mrsim.TcpCluster(machines=2) as cluster:
-        assert stream(b"a\nb\n", "-mapper", "late.sh", backend=cluster, maps=2) == [b"a\t\nb\t\n"]
+        assert stream(
+            b"a\nb\n", "-mapper", "late.sh", backend=cluster, maps=2, backups="paper"
+        ) == [b"a\t\nb\t\n"]
         assert stream.result.summary.backups_won >= 1
         pids = [int(pid) for pid in Path("pids").read_text().split()]
         eventually(lambda: all(map(is_gone, pids)))
