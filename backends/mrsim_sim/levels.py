@@ -117,12 +117,7 @@ class Levels:
             level = np.minimum(np.maximum(level, capacity / np.maximum(everyone, 1)), capacity)
         self._level, self.spare = level, spare
         self.offset, self.visitors = held - streams, everyone - streams
-        STATS[0] += 1
-        STATS[1] += rounds
         return rates
-
-
-STATS = [0, 0]
 
 
 def _add_up(index: Ints, values: Floats, length: int) -> Floats:

@@ -14,9 +14,7 @@ from mrsim_sim.flows import Flow, Flows, Resource, Uses
 from mrsim_sim.levels import TINY, Fetches, Floats, Levels, Paths
 from mrsim_sim.outputs import OutputIndex, gather
 
-import os
-
-TICK_SHARE = float(os.environ.get("TICK", 0.01))  # of the time that the job is known to take
+TICK_SHARE = 0.01  # of the time that the job is known to take: about 0.5% of the whole
 
 
 class Spread(Flow):

@@ -11,6 +11,7 @@ import simpy
 
 from mrsim.cluster.conditions import Conditions
 from mrsim.cluster.faults import Fault, MasterCrash, Partition, duration_s
+from mrsim.cluster.model import Machine
 from mrsim.core.messages import Event, Tick
 from mrsim.core.steps import Fetch
 from mrsim.runtime.driver import Driver
@@ -33,6 +34,8 @@ EXACT_TRANSFERS = 1_000  # with more than this many, flows are merged
 
 
 class World:
+    exact_transfers = EXACT_TRANSFERS
+
     def __init__(self, driver: Driver, work: Work) -> None:
         job = driver.submission
         self.driver, self.work, self.cluster, self.spec = driver, work, job.cluster, job.spec
@@ -40,7 +43,7 @@ class World:
         self.network = Network(job.cluster)
         self.conditions = Conditions(job.cluster, job.settings.seed)
         self.post = Post(self)
-        self._all = [SimMachine(self, spec, n) for n, spec in enumerate(job.cluster.machines)]
+        self._all = [self._new_machine(spec, n) for n, spec in enumerate(job.cluster.machines)]
         self.machines = {machine.name: machine for machine in self._all}
         self._paused: set[SimMachine] = set()
         self._rng = Random(f"{job.settings.seed}/output")
@@ -48,13 +51,16 @@ class World:
         self._merged = None
         self.flows: Flows = ExactFlows(self.env)
         self.fetch: Callable[[SimMachine, Fetch], Transfers | MergedFetch] = Transfers
-        large = self.spec.maps * max(1, self.spec.reduces) > EXACT_TRANSFERS
+        large = self.spec.maps * max(1, self.spec.reduces) > self.exact_transfers
         if job.settings.flows == "merged" or (large and job.settings.flows != "exact"):
             from mrsim_sim import fetches  # a small job need not wait for NumPy
 
             self._merged = fetches.MergedShuffle(self, self._map_phase_s())
             self.flows = self._merged.flows
             self.fetch = partial(fetches.MergedFetch, self._merged)
+
+    def _new_machine(self, spec: Machine, index: int) -> SimMachine:
+        return SimMachine(self, spec, index)
 
     def run(self) -> None:
         driver, env, flows = self.driver, self.env, self.flows
@@ -104,8 +110,8 @@ class World:
             self._sample()
             rolling_s = self.env.now - cluster.job_startup_s
             for machine in self._all:
-                # The program reaches machines in an order that has nothing to do with racks.
-                if rolling_s >= cluster.rollout_s * (machine.index * 0.618034 % 1):
+                # The program spreads ever faster, in an order that has nothing to do with racks.
+                if rolling_s >= cluster.rollout_s * math.sqrt(machine.index * 0.618034 % 1):
                     machine.beat()
             yield self.env.timeout(latency_s)
             self.tell_master(Tick())
