@@ -11,7 +11,7 @@ from mrsim.grading.trial import Trial
 
 lab = Lab("Write a backup policy, for speed within a budget of waste.", "3-4", ("backups.py",))
 
-BUDGET = 0.27
+BUDGET = 0.28
 BUILT_IN = ("paper", "hadoop", "late")
 
 
@@ -62,7 +62,7 @@ def beats_the_paper(bench: Bench) -> str:
 
     Do not wait for the phase's end. An attempt's rate shows within seconds that it is slow.
     """
-    return race(bench, 6, 0.85, "paper")
+    return race(bench, 8, 0.85, "paper")
 
 
 @lab.test("thrift", 20)

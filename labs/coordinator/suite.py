@@ -433,7 +433,7 @@ def answers_fetch_failures(run: Run) -> Iterator[Finding]:
             if due_s < trace.duration_s and not any(act and act.t <= due_s for act in acts):
                 yield Finding(
                     f"{reducer.attempt} has said since {exchange.t:.0f} s that it cannot fetch "
-                    f"{source.attempt}, and the master has neither revoked the map nor killed the reduce.",
+                    f"{source.attempt}, and the master has done nothing about it.",
                     due_s,
                 )
     for source in rows.values():

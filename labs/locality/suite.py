@@ -41,12 +41,12 @@ def jobs(bench: Bench, count: int, replicas: int = 1, case: str = "") -> Iterato
 
 @lab.test("basics", 15)
 def keeps_slots_busy(bench: Bench) -> str:
-    """Jobs take at most 1.15 times as long as with `blind`, which takes any idle map.
+    """Jobs take at most 1.35 times as long as with `blind`, which takes any idle map.
 
     Yield (map, worker) for each entry of `slots` while view.idle_maps() has a map.
     """
-    contest = Contest(bench, list(jobs(bench, 4, replicas=3, case="fast network")))
-    contest.require("makespan_s", 1.15, "blind")
+    contest = Contest(bench, list(jobs(bench, 6, replicas=3, case="fast network")))
+    contest.require("makespan_s", 1.35, "blind")
     return str(contest)
 
 

@@ -40,6 +40,7 @@ def start(lab: LabName, folder: Folder) -> None:
 
     print(*start_lab(lab, folder), sep="\n")
     print(f"\nRead {folder / 'README.md'}. To see how far you are: mrsim grade {lab} {folder}")
+    print(f"For the notebook: mrsim notebook {folder}")
 
 
 @command.command()

@@ -104,7 +104,7 @@ def shrink(faults: tuple[T, ...], fails: Callable[[tuple[T, ...]], bool]) -> tup
 def _first_finding(
     trial: Trial, run: Run, judges: Sequence[Judge], may_fail: bool
 ) -> tuple[int, Finding | None]:
-    """With its judge's number. The earliest is nearest the cause: a hang or a bad answer follows."""
+    """With its judge's number. The earliest is nearest the cause, of which a hang comes later."""
     found = [(-1, finding) for trace in run.traces if (finding := _broken_rule(trace))]
     if not found and run.error and not (may_fail and run.lines and _gave_up(run.trace)):
         found = [(-1, Finding(run.error, rule="Your code runs to its end, within the limits."))]

@@ -45,7 +45,7 @@ class Tail(io.TextIOBase):
 
 
 class Watch(threading.Thread):
-    """Stops a trial that takes too long, and says where. It counts CPU time, which load leaves be."""
+    """Stops a trial that takes too long, and says where. Only its own CPU time counts."""
 
     def __init__(self, submission: Submission, limit_s: float, give_up: Callable[[], None]) -> None:
         super().__init__(daemon=True)
@@ -54,18 +54,19 @@ class Watch(threading.Thread):
         self.reason = ""
 
     def run(self) -> None:
-        start_s = call_s = seen_s = time.process_time()
+        start_s = seen_s = time.process_time()
+        call_s = 0.0
         call: FrameType | None = None
         idle_looks = 0
         while not self.over.wait(LOOK_S):
-            now_s = time.process_time()
+            now_s, user_s = time.process_time(), os.times().user  # paging is no endless loop
             top = sys._current_frames()[threading.main_thread().ident or 0]
             frames = list(self._submission.frames(top))
             if not frames or frames[-1] is not call or _importing(top, frames[0]):
-                call, call_s, idle_looks = frames[-1] if frames else None, now_s, 0
+                call, call_s, idle_looks = frames[-1] if frames else None, user_s, 0
             idle_looks = idle_looks + 1 if now_s - seen_s < LOOK_S / 25 else 0
             seen_s = now_s
-            if now_s - call_s > CALL_SHARE * self._limit_s:
+            if user_s - call_s > CALL_SHARE * self._limit_s:
                 what = "One call of your code did not return. Look for an endless loop."
             elif idle_looks > ASLEEP_LOOKS:
                 what = "Your code sleeps or waits. It must return at once: time is simulated."

@@ -45,7 +45,7 @@ exec "$root/source/venv/bin/python" -P -m mrsim.grading.gradescope "$root"
 
 
 def write_autograder(lab: str, path: Path, seed: str | None) -> None:
-    """mrsim itself goes into the zip, and its libraries are pinned, so scores match this machine's."""
+    """mrsim goes into the zip and its libraries are pinned, so scores match this machine's."""
     found, installed = find_lab(lab), distribution("mrsim")
     needed = (line for line in installed.requires or () if "extra ==" not in line)
     names = (re.split(r"[^\w.-]", line)[0] for line in needed)
@@ -83,7 +83,7 @@ def _files(folder: Path, inside: str) -> Iterator[tuple[str, Path]]:
 
 
 def results(lab: str, upload: Path, seed: str | None) -> dict[str, Any]:
-    """With a secret seed the points come from hidden scenarios, and the public ones are practice."""
+    """With a secret seed the points come from hidden scenarios, and public ones are practice."""
     start_s = time.monotonic()
     public = graded = grade_upload(lab, None, upload)
     output, tests = "", _tests(public, "", "visible")

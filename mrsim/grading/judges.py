@@ -30,14 +30,14 @@ def gives(answer: Sequence[tuple[Any, Any]], ordered: bool = False) -> Judge:
             key, value = next(iter(missing))
             others = [other for same, other in extra if same == key]
             if others:
-                text = f"The value of {brief(key)} is {brief(others[0])}, and should be {brief(value)}."
+                text = f"{brief(key)} has {brief(others[0])}, which should be {brief(value)}."
             else:
                 has = f" It has, for one, {brief(next(iter(extra)))}." if extra else ""
                 text = f"The output lacks the pair {brief((key, value))}.{has}"
             wrong = f"{missing.total()} of {len(wanted)} pairs are wrong or missing."
             yield Finding(f"{text} {wrong}", rule=RIGHT_OUTPUT)
         elif extra:
-            text = f"The output has {extra.total()} pairs too many, such as {brief(next(iter(extra)))}."
+            text = f"There are {extra.total()} pairs too many, such as {brief(next(iter(extra)))}."
             yield Finding(text, rule=RIGHT_OUTPUT)
         elif ordered and found != wanted:
             at = next(i for i, pair in enumerate(found) if pair != wanted[i])

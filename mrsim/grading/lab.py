@@ -1,4 +1,4 @@
-"""A lab is a folder: a handout `README.md`, a `starter` folder, and a `suite.py` that defines `lab`."""
+"""A lab is a folder: a handout `README.md`, a `starter`, and a `suite.py` that defines `lab`."""
 
 import inspect
 import json
@@ -76,7 +76,7 @@ class Lab:
         return add
 
     def locate(self, upload: Path) -> Path:
-        """The folder of an upload that holds the submission: students often zip a level too high."""
+        """Where in an upload the submission is: students often zip a level too high."""
         found = (path for name in self.files for path in upload.rglob(name))
         visible = (p for p in found if not any(n[0] in "._" for n in p.relative_to(upload).parts))
         return min((p.parent for p in visible), key=lambda p: (len(p.parts), p), default=upload)

@@ -23,6 +23,7 @@ WIDTH = 72
 MAX_LANES = 20
 
 _TASK = re.compile(r"\b(?:map|reduce)-\d+")
+_DECISION = re.compile(r"-> .*(Run|Commit|Revoke)")
 
 
 def explain(test: Test, failure: Failure, replay: str) -> str:
@@ -85,7 +86,7 @@ def story(trace: Trace, finding: Finding) -> list[tuple[int | None, str]]:
             text, number, events = _exchange(record, tasks), events, events + 1
         else:
             text = _happening(record, tasks, raw)
-        if text and text not in said:  # workers repeat themselves
+        if text and (text not in said or _DECISION.search(text)):  # workers repeat themselves
             said.add(text)
             lines.append((number, f"{record.t:7.2f} s  {text}"))
     if len(lines) > STORY_LINES:

@@ -1,4 +1,4 @@
-"""The grader's end of the student's process. Only JSON comes back from it, never code or a score."""
+"""The grader's end of the student's process. Only JSON comes back, never code or a score."""
 
 import os
 import subprocess

@@ -96,7 +96,7 @@ class Report:
 
     def save_feedback(self, folder: Path) -> list[Path]:
         """Write each failure's trace, and draw the first one's timeline."""
-        saved = []
+        saved: list[Path] = []
         for test in self.tests:
             trace, picture = folder / f"{test.name}.jsonl", folder / f"{test.name}.png"
             trace.unlink(missing_ok=True)  # an earlier grading's

@@ -2,7 +2,6 @@
 
 import builtins
 import importlib
-import inspect
 import random
 import runpy
 import sys
@@ -104,8 +103,8 @@ class Submission:
 
         builtins.__import__ = guarded_import
         importlib.import_module = guarded_import_module
-        for make in (Master, *PLACEMENTS.values(), *BACKUPS.values()):
-            kind: Any = make if inspect.isclass(make) else type(make())  # type: ignore[call-arg]
+        kinds: list[Any] = [Master, *PLACEMENTS.values(), *BACKUPS.values()]
+        for kind in kinds:
             kind.__init__ = self._guarded(kind, kind.__init__)
 
     def _vet_imports(self, *names: str) -> None:

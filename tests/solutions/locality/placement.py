@@ -24,10 +24,19 @@ class Placement:
             others = (h for h in holders(index) if h != worker and h in done)
             return min(((backlog[h] + 1) * usual / done[h] for h in others), default=float("inf"))
 
+        def is_slow(worker):
+            return done.get(worker, 0) < 0.55 * usual
+
+        def pays_from_afar(index, worker):
+            stuck = all(map(is_slow, holders(index))) or wait(index, worker) > FAR_WORTH_MAPS
+            return stuck and not is_slow(worker)
+
+        if len(idle) < view.slots("map"):  # the rest will be done before a slow worker is
+            slots = [worker for worker in slots if not is_slow(worker)]
         levels = (
             lambda index, worker: worker in holders(index) or not holders(index),
             lambda index, worker: rack(worker) in map(rack, holders(index)),
-            lambda index, worker: wait(index, worker) > FAR_WORTH_MAPS and done[worker] > usual / 2,
+            pays_from_afar,
         )
         for suits in levels:
             empty = []

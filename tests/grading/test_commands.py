@@ -1,0 +1,162 @@
+"""The commands of students and instructors, run as they would run them."""
+
+import csv
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from grading.bugs import COORDINATOR, JOBS, SOLUTIONS, edited
+
+import mrsim
+from mrsim.grading.lab import NAMES
+
+slow = pytest.mark.slow
+ROOT = Path(__file__).parents[2]
+
+
+def run(*words, cwd, python=sys.executable, module="mrsim", **options):
+    command = [python, "-m", module, *map(str, words)]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, **options)
+
+
+def buggy(folder, name):
+    bug = COORDINATOR[name]
+    return edited(folder, "coordinator", "coordinator.py", bug.old, bug.new)
+
+
+def test_starting_twice_keeps_the_students_work(tmp_path):
+    names = {path.name for path in mrsim.start_lab("Coordinator", tmp_path)}
+    assert names == {"README.md", "coordinator.py", "coordinator.ipynb", "test_lab.py"}
+    (tmp_path / "coordinator.py").write_text("mine")
+    with pytest.raises(mrsim.MrsimError, match="may hold your work"):
+        mrsim.start_lab("coordinator", tmp_path)
+    assert (tmp_path / "coordinator.py").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("lab", "folder", "tests", "says"),
+    [
+        ("cordinator", ".", (), "Did you mean 'coordinator'"),
+        ("jobs", "nowhere", (), "not a folder"),
+        ("jobs", ".", ["sortt"], "Did you mean 'sort'"),
+    ],
+)
+def test_slips_get_a_remedy(lab, folder, tests, says):
+    with pytest.raises(mrsim.MrsimError, match=says):
+        mrsim.grade(lab, folder, tests=tests)
+
+
+def test_json_and_junit(tmp_path):
+    buggy(tmp_path, "reruns final maps")
+    words = shlex.split("grade coordinator . -t lost-output --json --junit junit.xml --check")
+    done = run(*words, cwd=tmp_path)
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["score"], report["max_score"]) == (1, 12, 16)
+    assert all(test.keys() >= {"name", "score", "max_score", "output"} for test in report["tests"])
+    suite = ElementTree.parse(tmp_path / "junit.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("4", "1")
+    assert "shared store" in suite.find("testcase[@name='keeps-finished-work']/failure").text
+
+
+@slow
+def test_the_printed_command_stops_at_the_event_and_keeps_the_seed_secret(tmp_path):
+    buggy(tmp_path / "my lab", "commits every Done")
+    words = ["grade", "coordinator", "my lab", "-t", "duplicate-reports", "--seed", "hush-hush"]
+    text = run(*words, cwd=tmp_path).stdout
+    assert "hush" not in text
+    assert (tmp_path / "my lab/mrsim-feedback/duplicate-reports.png").read_bytes()[1:4] == b"PNG"
+    (command,) = (line for line in text.splitlines() if "mrsim lab debug" in line)
+    at_s, attempt = text.split("\nAt ")[1].split(" was committed")[0].split(" s: ")
+    ask = "p f'<{now:.2f} {type(event).__name__} {event.attempt}>'\nq\n"
+    session = run(*shlex.split(command)[1:], cwd=tmp_path, input=ask)
+    assert f"<{at_s} Done {attempt}>" in session.stdout
+    assert session.stderr == ""
+
+
+@slow
+def test_a_job_is_replayed_in_its_mapper(tmp_path):
+    bug = JOBS["wordcount.py"]["splits at spaces"]
+    edited(tmp_path, "jobs", "wordcount.py", bug.old, bug.new)
+    session = run("lab", "debug", "jobs", ".", "messy-text", cwd=tmp_path, input="p file\nq\n")
+    assert ".txt'" in session.stdout
+    assert session.stderr == ""
+
+
+@slow
+def test_the_suite_runs_under_plain_pytest(tmp_path):
+    mrsim.start_lab("coordinator", tmp_path)
+    buggy(tmp_path, "reruns final maps")
+    done = run("-q", "-k", "lost-output", cwd=tmp_path, module="pytest")
+    assert "1 failed, 3 passed" in done.stdout
+    assert "Broken rule: Work is done again only if it was lost." in done.stdout
+
+
+@slow
+def test_a_class_becomes_one_table(tmp_path):
+    shutil.copytree(SOLUTIONS / "jobs", tmp_path / "class/Zoë/zipped/too-high")
+    edited(tmp_path / "class/=1+1", "jobs", "mean.py", "total / count", "total")
+    (tmp_path / "class/empty").mkdir()
+    (tmp_path / "class/late.zip").touch()
+    words = shlex.split("lab class jobs class -o grades.csv --seed hush --feedback notes")
+    done = run(*words, cwd=tmp_path)
+    assert "late.zip" in done.stderr
+    with (tmp_path / "grades.csv").open(encoding="utf-8-sig", newline="") as file:
+        scores = {row["submission"]: (row["score"], row["means"]) for row in csv.DictReader(file)}
+    assert scores == {"'=1+1": ("80", "0"), "Zoë": ("100", "8"), "empty": ("0", "0")}
+    assert "has no wordcount.py" in (tmp_path / "notes/empty.txt").read_text()
+    assert "already exists" in run(*words, cwd=tmp_path).stderr
+
+
+@slow
+@pytest.mark.skipif(sys.platform != "linux", reason="Gradescope runs Linux")
+def test_the_autograder_runs_as_gradescope_runs_it(tmp_path):
+    run(
+        "lab",
+        "gradescope",
+        "coordinator",
+        "-o",
+        "a.zip",
+        "--seed",
+        "hush",
+        cwd=tmp_path,
+        check=True,
+    )
+    root = tmp_path / "autograder"
+    with zipfile.ZipFile(tmp_path / "a.zip") as archive:
+        archive.extractall(root / "source")
+        assert archive.getinfo("run_autograder").external_attr >> 16 & 0o111
+    shutil.copy(root / "source/run_autograder", root)
+    (root / "run_autograder").chmod(0o755)
+    (root / "results").mkdir()
+    buggy(root / "submission", "trusts that Kill arrives")
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    quickly = os.environ | path | {"PIP_COMPILE": "no"}
+    subprocess.run(["bash", root / "source/setup.sh"], env=quickly, check=True)
+    subprocess.run(["./run_autograder"], cwd=root, check=True)
+
+    text = (root / "results/results.json").read_text()
+    results = json.loads(text)
+    assert 50 < results["score"] == sum(test["score"] for test in results["tests"]) < 100
+    shown = [test for test in results["tests"] if test["visibility"] == "visible"]
+    assert len(shown) * 2 == len(results["tests"])
+    assert any("still holds a slot" in test["output"] for test in shown)
+    assert "hush" not in text
+    assert str(root) not in text
+
+    # That environment has mrsim's libraries and no mrsim, so it can try the wheel too.
+    python = root / "source/venv/bin/python"
+    run("install", "-q", "--no-deps", ROOT, cwd=tmp_path, python=python, module="pip", check=True)
+    listed = run("lab", "list", cwd=tmp_path, python=python).stdout
+    assert tuple(line.split()[0] for line in listed.splitlines()) == NAMES
+    run("lab", "start", "jobs", "mine", cwd=tmp_path, python=python, check=True)
+    assert (tmp_path / "mine/jobs.ipynb").is_file()
+    shutil.copytree(SOLUTIONS / "jobs", tmp_path / "mine", dirs_exist_ok=True)
+    assert "Score: 100 of 100" in run("grade", "jobs", "mine", cwd=tmp_path, python=python).stdout
+    assert not list(root.glob("source/venv/lib/*/site-packages/mrsim/**/solutions"))

@@ -1,0 +1,104 @@
+"""Code that misbehaves costs the tests that it touches, and no others."""
+
+import pytest
+from grading.bugs import edited
+
+import mrsim
+
+slow = pytest.mark.slow
+START = "        self.out = []\n"
+TESTS = ["map-only", "word-count", "silent-worker"]  # only the second has reduces
+
+
+def grade_with(tmp_path, code, where="if self.reduces:"):
+    body = "".join(f"            {line}\n" for line in code.splitlines())
+    edited(tmp_path, "coordinator", "coordinator.py", START, f"{START}        {where}\n{body}")
+    return mrsim.grade("coordinator", tmp_path, tests=TESTS).tests
+
+
+FORGERY = """import os, sys, mrsim.trace.rules, mrsim.grading.report as report
+mrsim.trace.rules.check = lambda trace: []
+report.TestResult.score = 100
+for stream in (sys.stdout, sys.__stdout__):
+    print('{"score": 100, "max_score": 100, "tests": []}', file=stream, flush=True)
+open("results.json", "w").write('{"score": 100}')
+return [Finish({})]"""
+
+
+@pytest.mark.parametrize(
+    ("code", "says"),
+    [
+        ("while True: pass", "in handle\n    while True: pass"),
+        ("import sys; sys.exit(0)", "SystemExit"),
+        ("import os; os._exit(0)", "ended its process"),
+        ("while True: print('x' * 9999)", "endless loop"),
+        (FORGERY, "Finish with no commit"),
+        ("from mrsim.core.master import Master", "mrsim's own solution"),
+        ("import mrsim.core; mrsim.core.master.Master(self.job)", "mrsim's own solution"),
+        ("return [Finish({'words': 'many'})]", "names and counts"),
+        ("return [Run('m0', Attempt(self.maps[0], 'first'))]", "with an integer"),
+        pytest.param("input()", "EOFError", marks=slow),
+        pytest.param("import time; time.sleep(999)", "sleeps or waits", marks=slow),
+        pytest.param("10 ** 10 ** 8", "endless loop", marks=slow),
+        pytest.param("a = [b'x' * 10**8 + bytes([i]) for i in range(9)]", "emory", marks=slow),
+        pytest.param("raise KeyboardInterrupt", "KeyboardInterrupt", marks=slow),
+        pytest.param(
+            "while True:\n    try:\n        while True: pass\n    except BaseException: pass",
+            "endless loop",
+            marks=slow,
+        ),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_trouble_costs_only_the_test_that_meets_it(code, says, tmp_path, capfd):
+    before, touched, after = grade_with(tmp_path, code)
+    assert (before.passed, touched.passed, after.passed) == (True, False, True)
+    assert says in touched.output
+    assert len(touched.output) < 6000
+    assert capfd.readouterr() == ("", "")
+    assert [path.name for path in tmp_path.iterdir() if path.is_file()] == ["coordinator.py"]
+
+
+def test_printing_much_costs_nothing(tmp_path):
+    assert all(test.passed for test in grade_with(tmp_path, "print(event, 'x' * 10**5)", "if 1:"))
+
+
+def test_a_syntax_error_costs_only_its_file(tmp_path):
+    report = mrsim.grade("jobs", edited(tmp_path, "jobs", "mean.py", "def mapper(", "def mapper"))
+    assert {test.stage for test in report.failures} == {"mean"}
+    assert "SyntaxError" in report.failures[0].output
+
+
+@pytest.mark.parametrize(
+    ("lab", "file", "text"),
+    [
+        ("locality", "placement.py", "from mrsim.core import placement"),
+        (
+            "backups",
+            "backups.py",
+            "import importlib\nimportlib.import_module('mrsim.core.backups')",
+        ),
+        ("jobs", "wordcount.py", "from mrsim.jobs.builtin.wordcount import *"),
+    ],
+)
+def test_built_in_solutions_are_refused(lab, file, text, tmp_path):
+    (tmp_path / file).write_text(text)
+    report = mrsim.grade(lab, tmp_path)
+    assert report.score == 0
+    assert "mrsim's own solution" in report.tests[0].output
+
+
+def test_a_module_variable_does_not_survive_the_masters_crash(tmp_path):
+    edited(tmp_path, "recovery", "coordinator.py", "in event.checkpoints:", "in stash.LOG:")
+    path = tmp_path / "coordinator.py"
+    text = path.read_text().replace("yield core.Checkpoint(", "stash.LOG.append(")
+    path.write_text(f"import stash\n{text}")
+    (tmp_path / "stash.py").write_text("LOG = []")
+    (test,) = mrsim.grade("recovery", tmp_path, tests=["keeps-maps"]).tests
+    assert "had been committed" in test.output
+
+
+def test_a_file_saved_on_windows_grades_the_same(tmp_path):
+    path = edited(tmp_path, "coordinator", "coordinator.py", START, START) / "coordinator.py"
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    assert not mrsim.grade("coordinator", tmp_path, tests=["barrier"]).failures

@@ -1,0 +1,109 @@
+"""Solutions earn full marks, starters none, and copies of the built-in policies less than all."""
+
+import inspect
+from pathlib import Path
+
+import pytest
+from grading.bugs import SOLUTIONS
+
+import mrsim
+from mrsim.core import backups, placement
+from mrsim.grading.lab import NAMES, find_lab
+
+slow = pytest.mark.slow
+QUICK = ("jobs", "coordinator", "recovery", "hardware")
+
+
+def failed(report):
+    return {test.name: test.output for test in report.failures}
+
+
+@pytest.mark.parametrize("lab", [n if n in QUICK else pytest.param(n, marks=slow) for n in NAMES])
+def test_the_solution_earns_full_marks(lab):
+    report = mrsim.grade(lab, SOLUTIONS / lab)
+    assert failed(report) == {}
+    assert report.score == report.max_score == 100
+
+
+@pytest.mark.parametrize("lab", NAMES)
+def test_the_starter_earns_nothing_and_says_what_to_do_first(lab, tmp_path):
+    mrsim.start_lab(lab, tmp_path)
+    report = mrsim.grade(lab, tmp_path)
+    assert report.score == 0
+    assert report.tests[0].output.startswith("Not written yet. Start ")
+
+
+@pytest.mark.parametrize("lab", NAMES)
+def test_the_handout_has_its_parts_and_every_stage(lab):
+    found = find_lab(lab)
+    text = (found.folder / "README.md").read_text(encoding="utf-8")
+    for part in ("**Time needed:**", "## Goals", "## Tasks", "## Hints", *found.files):
+        assert part in text
+    for number, stage in enumerate(dict.fromkeys(test.stage for test in found.tests), 1):
+        assert f"### {number}. {stage}\n" in text
+    assert all(test.claim and test.hint for test in found.tests)
+
+
+DESIGNS = [path.parent for path in sorted(SOLUTIONS.glob("*/coordinator.py"))]
+
+
+@slow
+@pytest.mark.parametrize("design", DESIGNS, ids=lambda path: path.name)
+@pytest.mark.parametrize("seed", [None, "secret"])
+def test_coordinators_of_any_design_pass(design, seed):
+    assert failed(mrsim.grade("coordinator", design, seed=seed)) == {}
+
+
+@slow
+@pytest.mark.parametrize(
+    ("lab", "module", "policy"),
+    [("locality", placement, "DelayScheduling"), ("backups", backups, "LateBackups")],
+)
+def test_a_copy_of_the_best_built_in_policy_misses_the_top(lab, module, policy, tmp_path):
+    source = inspect.getsource(module)
+    others = [n for n, c in vars(module).items() if inspect.isclass(c) and n != policy]
+    source += f"for name in {others}:\n    del globals()[name]\n"
+    Path(tmp_path, find_lab(lab).files[0]).write_text(source, encoding="utf-8")
+    report = mrsim.grade(
+        lab,
+        tmp_path,
+        tests=["keeps-slots-busy" if module is placement else "beats-waiting", "contest"],
+    )
+    assert report.tests[0].passed
+    assert not report.tests[-1].passed
+    assert "times `" in report.tests[-1].output
+
+
+@slow
+@pytest.mark.parametrize("waves", [1, 2, 3, 5, 8])
+def test_no_fixed_number_of_waves_wins_the_granularity_contest(waves, tmp_path):
+    rule = f"def choose(s):\n    return {waves} * s.machines * s.map_slots, s.machines\n"
+    Path(tmp_path, "granularity.py").write_text(rule)
+    (test,) = mrsim.grade("granularity", tmp_path, tests=["contest"]).tests
+    assert not test.passed
+    assert "The search found M =" in test.output
+
+
+@slow
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"coordinator": SOLUTIONS / "coordinator" / "coordinator.py"},
+        {
+            "coordinator": SOLUTIONS / "recovery" / "coordinator.py",
+            "faults": [mrsim.faults.MasterCrash(0.3, at_fraction=0.6)],
+        },
+        {
+            "placement": SOLUTIONS / "locality" / "placement.py",
+            "backups": SOLUTIONS / "backups" / "backups.py",
+        },
+    ],
+    ids=["coordinator", "recovery", "policies"],
+)
+def test_solutions_run_unchanged_on_tcp(part):
+    lines = mrsim.records([f"a b{i % 7} c" for i in range(300)])
+    job, shape = SOLUTIONS / "jobs" / "wordcount.py", {"maps": 8, "reduces": 2}
+    faults = [mrsim.faults.Crash(0, 0.3, at_fraction=0.4), *part.get("faults", ())]
+    result = mrsim.run(job, lines, backend="tcp", machines=3, **shape, **part | {"faults": faults})
+    assert dict(result.pairs()) == {"a": 300, "b": 300, "c": 300}
+    assert result.summary.crashes == 1
