@@ -26,7 +26,7 @@ def _option(metavar: str, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, show_default=False)
 
 
-@with_settings("Record")
+@with_settings("Record", "checkpoint", "resume", "spark_master")
 def command(
     source: Annotated[str | None, typer.Argument(metavar="[NAME|FILE]", help=_WHAT)] = None,
     backend: Annotated[

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,15 @@ from mrsim.experiments import folder as files
 from mrsim.experiments import sources
 from mrsim.experiments.design import Arm, Design, make_design
 from mrsim.experiments.folder import Folder
+from mrsim.experiments.hardware import Bench, for_hardware, hardware_notes
 from mrsim.experiments.notes import about, notes_on
 from mrsim.experiments.provenance import describe, digest, environment
 from mrsim.experiments.result import ExperimentResult
 from mrsim.experiments.rows import tidy_rows, to_csv
 from mrsim.experiments.runner import Progress, Runner, Trials
-from mrsim.experiments.setups import Hazards, Setup, Setups
+from mrsim.experiments.setups import Data, Hazards, Setup, Setups
 from mrsim.parallel import open_executor
-from mrsim.runtime.backend import find_backend
+from mrsim.runtime.backend import Backend, find_backend
 from mrsim.trace import Trace
 from mrsim.views.progress import notebook_bars
 
@@ -32,7 +33,7 @@ _OF_TABLE = (*_OWN_DESIGN, "question", "title", "metrics", "tcp")
 def experiment(
     source: str | Path | None = None,
     *,
-    backend: str = "sim",
+    backend: str | Backend = "sim",
     output: str | Path | None = None,
     under: str | Path | None = None,
     overwrite: bool = False,
@@ -53,7 +54,8 @@ def experiment(
     experiment; a run that is saved there is not made again. Runs are spread over this machine's
     cores, or over `executor`, or over the Dask cluster at the address `scheduler`.
     """
-    backend = find_backend(backend).name
+    engine = find_backend(backend)
+    backend, real = engine.name, engine.name == "tcp"
     if backend not in ("sim", "tcp"):
         raise MrsimError(
             f"An experiment compares ways to schedule, and {backend} has only its own. "
@@ -64,10 +66,11 @@ def experiment(
     if source is None and not given.keys() & _OWN_DESIGN:
         source = sources.DEFAULT
     file = None if source is None else sources.find_file(source)
-    name, table = (file.stem, sources.read_table(file)) if file else ("experiment", {})
+    name, table = (file.stem, sources.read_table(file)) if file else ("experiment", given)
+    given = given if file else {}
     present: Callable[..., ExperimentResult] = ExperimentResult
     if file == sources.NAMED / "paper.toml":
-        if backend != "sim":
+        if real:
             raise MrsimError("The paper's 1,800 machines are only simulated. Leave --backend out.")
         present = import_module("mrsim.experiments.paper").presenter(given.pop("input", None))
     if given.keys() & _OWN_DESIGN:
@@ -75,19 +78,25 @@ def experiment(
     table |= {key: given.pop(key) for key in _OF_TABLE if key in given}
     design = make_design(table, given, backend)
     maker = Setups()
-    setups = {arm: maker.make(arm.values) for arm in design.arms}
+    setups = {
+        arm: maker.make(for_hardware(arm.values) if real else arm.values) for arm in design.arms
+    }
 
-    with open_executor(executor, scheduler, processes) as pool, notebook_bars() as bars:
-        folder = _claim(name, backend, design, setups, output, under, overwrite)
-        runner = Runner(folder, progress or (bars.count if bars else None))
+    with ExitStack() as stack, notebook_bars() as bars:
+        with open_executor(executor, scheduler, processes) as pool:
+            folder = _claim(name, engine, design, setups, output, under, overwrite)
+            runner = Runner(folder, progress or (bars.count if bars else None), real)
+            bench = stack.enter_context(Bench(engine, folder))
+            trials = runner.simulate(design, bench.model(setups) if real else setups, pool)
         predictions: Trials = {}
-        trials = runner.simulate(design, setups, pool)
+        if real:  # only now, so that no simulation takes a core from the workers
+            predictions, trials = trials, bench.measure(runner, setups, trials)
 
     def traces(chosen: Trials) -> dict[str, Trace]:
         return {arm.name: runner.traces[t.key] for (arm, _), t in chosen.items() if t.traced}
 
     rows = tidy_rows(design, trials, predictions, runner.outcomes)
-    notes = notes_on(design, rows)
+    notes = [*notes_on(design, rows), *(hardware_notes(setups, rows) if real else ())]
     if reused := len(runner.reused):
         notes.append(
             f"{reused:,} of {runner.done:,} runs were already saved. To make them again, "
@@ -105,13 +114,14 @@ def experiment(
         folder=folder and folder.path,
     )
     if folder:
-        _save(result, folder)
+        _save_tables(result, folder)
+        _save_pictures(result, folder)
     return result
 
 
 def _claim(
     name: str,
-    backend: str,
+    backend: Backend,
     design: Design,
     setups: dict[Arm, Setup],
     output: str | Path | None,
@@ -120,26 +130,36 @@ def _claim(
 ) -> Folder | None:
     arms = {}
     for arm, setup in setups.items():
-        hazards = Hazards.of(arm.values, setup.cluster())
+        hazards = Hazards.of(arm.values, setup, backend)
         rates = {"fail_rate": hazards.fail_rate, "straggler_rate": hazards.straggler_rate}
         arms[arm.name] = setup.described | rates | {"faults": describe(hazards.written)}
     # Seeds are left out, so that asking for more keeps the runs that there are.
-    identity = digest([backend, list(arms.items()), environment()["source"]])
+    identity = digest([backend.name, list(arms.items()), environment()["source"]])
     if output is None:
         if under is None:
             return None
         output = Path(under, f"{name}-{identity[:6]}")
-    manifest = {"experiment": name, "backend": backend, "seeds": list(design.seeds)}
+    manifest = {"experiment": name, "backend": backend.name, "seeds": list(design.seeds)}
     manifest |= environment() | {"arms": arms}
-    return Folder(Path(output).expanduser(), identity, manifest, overwrite)
+    path = Path(output).expanduser()
+    for setup in setups.values():
+        for folder in setup.work.folders if isinstance(setup.work, Data) else ():
+            if path.resolve().is_relative_to(folder):
+                raise MrsimError(
+                    f"{path} is inside the input {folder}. Save elsewhere, with -o DIR."
+                )
+    return Folder(path, identity, manifest, overwrite)
 
 
-def _save(result: ExperimentResult, folder: Folder) -> None:
+def _save_tables(result: ExperimentResult, folder: Folder) -> None:
     folder.write(files.RUNS, to_csv(result.runs))
     folder.write(files.SUMMARY, to_csv(result.summary))
     with suppress(TypeError):  # a design that holds Python objects is repeated by its script
         repeat = {"version": sources.VERSION} | result.design.table
         folder.write(files.REPEAT, msgspec.toml.encode(repeat))
+
+
+def _save_pictures(result: ExperimentResult, folder: Folder) -> None:
     from mrsim.views.report import experiment_report
 
     png = result.figure().png()

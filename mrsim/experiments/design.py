@@ -7,6 +7,7 @@ last at the top of the experiment.
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from itertools import islice, product
@@ -26,6 +27,7 @@ Values = dict[str, Any]
 # What is run, as against the settings, which say how.
 WORK = ("job", "input", "params", "combiner", "corpus_size", "workload", "input_size")
 _SETTINGS = {s.name: s for s in fields(Settings) if s.name not in ("seed", "trace")}
+_SIMULATED = ("input_size", "scale", "flows")
 _OF_COMPARISON = ("title", "arms", "vary", "metrics")
 _OF_EXPERIMENT = ("question", "seeds", "seed", "comparison")
 _PARSERS = {name: setting.metadata["parse"] for name, setting in _SETTINGS.items()} | {
@@ -39,7 +41,7 @@ _REPLACES = {
     "workload": ("job", "input", "params"),
     "input_size": ("scale",),
     "cluster": ("machines", "racks", "map_slots", "reduce_slots", "oversubscription"),
-    "machines": ("racks",),
+    "hosts": ("machines", "racks", "oversubscription", "pace"),
     "coordinator": ("placement", "backups"),
 }
 
@@ -95,10 +97,12 @@ def make_design(table: Values, given: Values, backend: str) -> Design:
         raise MrsimError("Start each comparison with a line that says [[comparison]].")
     first = Settings(seed=head.get("seed", 0)).seed
     count = _parse("seeds", head.get("seeds", DEFAULT_SEEDS), units.whole(1, MAX_SEEDS))
+    parts = [part for part in parts if backend != "tcp" or part.get("tcp") is not False]
     written = [_layer(top, _for_backend(part, backend), given) for part in parts]
     for part in written:
         _add_levels(part, given)
-    comparisons = tuple(c for c in map(_comparison, written) if c.arms)
+    taken: Counter[str] = Counter()
+    comparisons = tuple(c for part in written if (c := _comparison(part, taken)).arms)
     if not comparisons:
         raise MrsimError(
             "Every arm sets a placement or backup policy, and a coordinator makes those choices "
@@ -108,14 +112,11 @@ def make_design(table: Values, given: Values, backend: str) -> Design:
     design = Design(
         question, range(first, first + count), comparisons, head | {"comparison": written}
     )
-    names = [arm.name for arm in design.arms]
-    if len(names) * count > MAX_RUNS:
+    if taken.total() * count > MAX_RUNS:
         raise MrsimError(
-            f"{len(names):,} arms with {count:,} seeds are more than {MAX_RUNS:,} runs. "
+            f"{taken.total():,} arms with {count:,} seeds are more than {MAX_RUNS:,} runs. "
             "Lower --seeds, or divide the experiment."
         )
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise MrsimError(f"Two arms are called {twice!r}. Give each its own name in `arms`.")
     return design
 
 
@@ -138,8 +139,13 @@ def label(value: Any) -> str:
 
 def _for_backend(table: Values, backend: str) -> Values:
     """A `tcp` table holds what differs on real machines, where runs must be few and small."""
-    real = _table(table, "tcp", "[tcp]")
-    return _layer(_without(table, ["tcp"]), real if backend == "tcp" else {})
+    real = {} if table.get("tcp") is False else _table(table, "tcp", "[tcp]")
+    if backend != "tcp":
+        return _without(table, ["tcp"])
+    merged = _layer(_without(table, ["tcp", *_SIMULATED]), real)
+    for key in {"arms", "vary"} & table.keys() & real.keys():
+        merged[key] = _table(table, key, "[vary]") | _table(real, key, "[tcp.vary]")
+    return merged
 
 
 def _layer(*layers: Values) -> Values:
@@ -159,13 +165,14 @@ def _add_levels(part: Values, given: Values) -> None:
         levels = vary[name]
         if isinstance(levels, dict):
             vary[name] = levels | {label(given[name]): given[name]}
-        elif isinstance(levels, list):
+        elif isinstance(levels, list) and levels:
             vary[name] = [*levels, given[name]]
     if vary:
         part["vary"] = vary
 
 
-def _comparison(part: Values) -> Comparison:
+def _comparison(part: Values, taken: Counter[str]) -> Comparison:
+    """`taken` counts the arms' names, so that a later comparison's can be told apart."""
     _check_keys(part, *_OF_COMPARISON)
     base = _parsed(_without(part, _OF_COMPARISON), {})
     axes: dict[str, list[tuple[str, Values]]] = {}
@@ -193,7 +200,10 @@ def _comparison(part: Values) -> Comparison:
         policies = any(layer.keys() & {"placement", "backups"} for _, layer in choice)
         if values.get("coordinator") is None or not policies:
             labels = {name: text for name, (text, _) in zip(axes, choice, strict=True)}
-            arms.append(Arm(", ".join(words), ", ".join(words[:-1]), choice[-1][0], values, labels))
+            name = ", ".join(words)
+            taken[name] += 1
+            name += f" ({taken[name]})" if taken[name] > 1 else ""
+            arms.append(Arm(name, ", ".join(words[:-1]), choice[-1][0], values, labels))
     metrics = tuple(_listed("metrics", part.get("metrics", DEFAULT_METRICS)))
     for metric in metrics:
         if not isinstance(metric, str) or not (metric in METRICS or metric.startswith("counters.")):

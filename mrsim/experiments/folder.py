@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -11,15 +11,18 @@ from mrsim.errors import MrsimError
 from mrsim.experiments.trial import Outcome
 from mrsim.trace import Trace
 
+T = TypeVar("T")
+
 VERSION = 1
 MANIFEST, JOURNAL, TRACES = "experiment.json", "journal.jsonl", "traces"
 RUNS, SUMMARY, FIGURE, REPORT = "runs.csv", "summary.csv", "figure.png", "report.html"
-REPEAT, CLUSTERS = "repeat.toml", "calibration.json"
-_FILES = (JOURNAL, RUNS, SUMMARY, FIGURE, REPORT, REPEAT, CLUSTERS)
+REPEAT, CALIBRATION = "repeat.toml", "calibration.json"
+_FILES = (JOURNAL, RUNS, SUMMARY, FIGURE, REPORT, REPEAT, CALIBRATION)
 _TRACE = re.compile(r"\w+-[0-9a-f]{16}\.jsonl")
 
 
-class _Stamp(msgspec.Struct, tag="mrsim-experiment", tag_field="format"):
+class _Stamp(msgspec.Struct):
+    format: Literal["mrsim-experiment"]
     format_version: int
     design: str
 
@@ -40,7 +43,7 @@ class Folder:
                 for file in (*traces, *(path / name for name in _FILES)):
                     file.unlink(missing_ok=True)
             path.mkdir(parents=True, exist_ok=True)
-            manifest = msgspec.to_builtins(_Stamp(VERSION, design)) | about
+            manifest = msgspec.to_builtins(_Stamp("mrsim-experiment", VERSION, design)) | about
             self.write(MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
             (path / TRACES).mkdir(exist_ok=True)
         except OSError as error:
@@ -50,15 +53,13 @@ class Folder:
         """None for a folder that has none of our names in it."""
         if os.path.lexists(self.path) and not self.path.is_dir():
             raise MrsimError(f"{self.path} exists and is not a folder. Choose another -o.")
-        try:
-            stamp = msgspec.json.decode((self.path / MANIFEST).read_bytes(), type=_Stamp)
-        except (OSError, ValueError):
+        if (stamp := self.read(MANIFEST, _Stamp)) is None:
             for name in (MANIFEST, TRACES, *_FILES):
                 if os.path.lexists(self.path / name):
                     raise MrsimError(
                         f"{self.path} already has a {name} that is not from an experiment, and "
                         "mrsim will not replace it. Choose another -o."
-                    ) from None
+                    )
             return None
         if stamp.format_version > VERSION:
             raise MrsimError(
@@ -75,6 +76,13 @@ class Folder:
             staged.replace(self.path / name)
         finally:
             staged.unlink(missing_ok=True)
+
+    def read(self, name: str, kind: type[T]) -> T | None:
+        """None for a file that is missing or damaged, whose content is then made again."""
+        try:
+            return msgspec.json.decode((self.path / name).read_bytes(), type=kind)
+        except (OSError, ValueError):
+            return None
 
     def outcomes(self) -> dict[str, Outcome]:
         """The saved runs. A line that an interruption cut short is dropped, and made again."""

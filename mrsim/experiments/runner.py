@@ -11,6 +11,7 @@ from mrsim.experiments.folder import Folder
 from mrsim.experiments.setups import Hazards, Setup
 from mrsim.experiments.trial import Outcome, Trial, run_trial
 from mrsim.parallel import spread
+from mrsim.runtime.backend import find_backend
 from mrsim.trace import Trace
 
 Progress = Callable[[int, int], None]  # told the runs done, and the runs in all
@@ -19,8 +20,9 @@ Finished = Iterator[tuple[int, tuple[Outcome, Trace | None]]]
 
 
 class Runner:
-    def __init__(self, folder: Folder | None, progress: Progress | None) -> None:
-        self._folder, self._progress = folder, progress
+    def __init__(self, folder: Folder | None, progress: Progress | None, measuring: bool) -> None:
+        """`measuring` says that each simulated run will also be made on hardware."""
+        self._folder, self._progress, self._measuring = folder, progress, measuring
         self.outcomes: dict[str, Outcome] = folder.outcomes() if folder else {}
         self.traces: dict[str, Trace] = {}
         self.reused: set[str] = set()
@@ -29,7 +31,8 @@ class Runner:
 
     def simulate(self, design: Design, setups: dict[Arm, Setup], pool: Executor | None) -> Trials:
         """Every arm and seed on `sim`, and the reference outputs."""
-        hazards = {arm: Hazards.of(arm.values, setups[arm].cluster()) for arm in design.arms}
+        sim = find_backend("sim")
+        hazards = {arm: Hazards.of(arm.values, setup, sim) for arm, setup in setups.items()}
         shown = _typical_seed(design.seeds, list(hazards.values()))
 
         def trial(arm: Arm, seed: int, faults: tuple[Fault, ...] = ()) -> Trial:
@@ -56,7 +59,8 @@ class Runner:
             return spread(run_trial, trials, pool)
 
         first = [*references, *calm.values()]
-        self.expected += len({t.key for t in (*first, *planned({}).values())})
+        runs = {trial.key for trial in planned({}).values()}
+        self.expected = len(runs | {trial.key for trial in first}) + len(runs) * self._measuring
         self.make(first, in_pool)
         trials = planned(
             {at: self.outcomes[t.key].measures["makespan_s"] for at, t in calm.items()}

@@ -19,7 +19,8 @@ from mrsim.jobs.inputs import records
 from mrsim.jobs.job import Job
 from mrsim.jobs.loading import builtin_names, load_job
 from mrsim.jobs.plan import make_plan
-from mrsim.runtime.backend import find_backend
+from mrsim.jobs.receipt import Cost
+from mrsim.runtime.backend import Backend
 from mrsim.runtime.masters import master_factory
 from mrsim.runtime.result import Result
 from mrsim.runtime.workloads import Workload, load_workload
@@ -39,6 +40,12 @@ class Data:
     size_bytes: int
     built_in: bool
     described: Values
+
+    @property
+    def folders(self) -> list[Path]:
+        """Those that are read whole."""
+        given = self.input if isinstance(self.input, list) else [self.input]
+        return [Path(p).resolve() for p in given if isinstance(p, str) and Path(p).is_dir()]
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
@@ -62,6 +69,7 @@ class Setup:
 
     work: Data | Sizes
     settings: Values
+    cost: Cost | None = None  # as measured on hardware, in place of the job's own
 
     @cached_property
     def described(self) -> Values:
@@ -69,7 +77,7 @@ class Setup:
 
     @cached_property
     def key(self) -> str:
-        return digest(self.described)
+        return digest([self.described, self.cost])
 
     @cached_property
     def reference(self) -> "Setup | None":
@@ -77,9 +85,6 @@ class Setup:
         if isinstance(self.work, Sizes):
             return None
         return Setup(self.work, {k: v for k, v in self.settings.items() if k in _OF_OUTPUT})
-
-    def cluster(self) -> Cluster:
-        return find_backend("sim").cluster(Settings.of(self.settings))
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,8 @@ class Hazards:
     straggler_rate: float
 
     @classmethod
-    def of(cls, values: Values, cluster: Cluster) -> "Hazards":
+    def of(cls, values: Values, setup: Setup, backend: Backend) -> "Hazards":
+        cluster = backend.cluster(Settings.of(setup.settings))
         given = Settings.of({name: values.get(name) for name in _FAULTS})
         written = read_faults(given.faults or ())
         resolve(written, cluster)  # refuses a machine that the cluster lacks

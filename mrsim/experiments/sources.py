@@ -12,7 +12,7 @@ VERSION = 1
 DEFAULT = "failures"
 NAMED = Path(__file__).parent / "named"
 
-_ALWAYS_PATHS = ("input", "faults")
+_ALWAYS_PATHS = ("input", "faults", "hosts")
 _NAMES_OR_PATHS = ("job", "workload", "cluster", "placement", "backups", "coordinator")
 
 

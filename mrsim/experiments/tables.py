@@ -23,7 +23,8 @@ class Table:
 
     def __str__(self) -> str:
         """The first column at the left and the rest at the right, under two-line headings."""
-        widths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
+        full = [row for row in self.rows if any(row[1:])]  # the others head a group of arms
+        widths = [max(map(len, column)) for column in zip(*full, strict=True)]
         heads = [
             _split(text, width) if index else ["", text]
             for index, (text, width) in enumerate(zip(self.header, widths, strict=True))
@@ -92,5 +93,6 @@ def _seconds(time: Estimate | None) -> str:
 def _slowdown(change: Estimate | None) -> str:
     if change is None:
         return NONE
-    margin = "" if change.margin is None else f" ± {100 * change.margin:.1f}"
-    return f"{100 * change.mean:+z.1f}{margin}%{' ' if change.clear else '?'}"
+    places = 0 if (change.margin or 0) >= 0.0995 else 1
+    margin = "" if change.margin is None else f" ± {100 * change.margin:.{places}f}"
+    return f"{100 * change.mean:+z.{places}f}{margin}%{' ' if change.clear else '?'}"

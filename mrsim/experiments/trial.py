@@ -1,7 +1,7 @@
 """One run of one arm, as it is sent to whichever process makes it."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -69,7 +69,8 @@ def _run(trial: Trial, backend: Backend | None) -> tuple[Trace, str]:
         return simulate(work.workload, work.size_bytes, **settings).trace, ""
     with work.opened() as found:
         on = backend or _backend(trial, work)
-        result = run(work.job, found, backend=on, keep_pairs=False, **settings)
+        job = replace(work.job, cost=trial.setup.cost or work.job.cost)
+        result = run(job, found, backend=on, keep_pairs=False, **settings)
     return result.trace, result.output.digest()
 
 

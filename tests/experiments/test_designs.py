@@ -1,0 +1,205 @@
+"""Users' own experiments, in TOML and Python."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import mrsim
+from mrsim import MrsimError
+from mrsim.core.backups import NoBackups
+from mrsim.experiments.design import make_design
+
+COORDINATOR = str(Path(__file__).parents[1] / "solutions/coordinator/coordinator.py")
+MAPS = {"maps": [4, 8]}
+
+
+def arms(table, given=None, backend="sim"):
+    return {arm.name: arm.values for arm in make_design(table, given or {}, backend).arms}
+
+
+def test_factors_cross_and_the_last_one_is_compared():
+    design = make_design({"vary": {"backups": ["none", "late"], "maps": [8, 4]}}, {}, "sim")
+    groups = design.comparisons[0].groups()
+    assert {group: [arm.level for arm in each] for group, each in groups.items()} == {
+        "backups=none": ["4", "8"],
+        "backups=late": ["4", "8"],
+    }
+
+
+def test_an_arm_comes_before_the_caller_who_comes_before_the_file():
+    table = {"maps": 1, "reduces": 1, "replicas": 1}
+    table["comparison"] = [{"reduces": 2, "replicas": 2, "arms": {"a": {"maps": 4}}}]
+    assert arms(table, {"maps": 3, "reduces": 3}) == {"a": {"maps": 4, "reduces": 3, "replicas": 2}}
+
+
+def test_a_given_setting_that_is_varied_joins_the_levels():
+    assert list(arms({"vary": MAPS}, {"maps": "6"})) == ["maps=4", "maps=6", "maps=8"]
+    assert list(arms({"vary": MAPS}, {"maps": "8"})) == ["maps=4", "maps=8"]
+
+
+def test_multiples_follow_the_given_setting_and_stop_at_certainty():
+    table = {"fail_rate": 0.05, "vary": {"fail_rate": ["0x", "1x", "3x", "9x"]}}
+    found = arms(table, {"fail_rate": "40%"})
+    assert [values["fail_rate"] for values in found.values()] == [0, 0.4, 1]
+
+
+def test_two_comparisons_of_one_factor_keep_their_arms_apart():
+    found = arms({"comparison": [{"vary": MAPS}, {"vary": MAPS, "reduces": 1}]})
+    assert list(found) == ["maps=4", "maps=8", "maps=4 (2)", "maps=8 (2)"]
+
+
+def test_a_tcp_table_counts_only_on_tcp():
+    parts = [{"vary": MAPS}, {"vary": {"reduces": [1]}, "tcp": False}]
+    table = {"machines": 40, "input_size": "1GB", "tcp": {"machines": 2}, "comparison": parts}
+    assert arms(table)["reduces=1"] == {"machines": 40, "input_size": 10**9, "reduces": 1}
+    assert arms(table, backend="tcp") == {f"maps={m}": {"machines": 2, "maps": m} for m in (4, 8)}
+
+
+def test_a_file_finds_its_job_input_and_policy_beside_itself(tmp_path, monkeypatch):
+    home = tmp_path / "study"
+    home.mkdir()
+    (home / "text.txt").write_text("a b\nb c\n" * 50)
+    (home / "job.py").write_text("def mapper(_, line):\n    yield line, 1\n")
+    (home / "mine.py").write_text("class Mine:\n    def choose(self, view, kind): return []\n")
+    text = 'job = "job.py"\ninput = "text.txt"\nseeds = 2\n[vary]\nbackups = ["none", "mine.py"]\n'
+    (home / "own.toml").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+    monkeypatch.chdir(tmp_path)
+    result = mrsim.experiment("study/own.toml", processes=1)
+    assert [(run["backup_policy"], run["seed"]) for run in result.runs] == [
+        (policy, seed) for policy in ("none", "mine.py") for seed in (0, 1)
+    ]
+    assert all(
+        run["correct"] and run["counters"]["map_input_records"] == 100 for run in result.runs
+    )
+    assert "just as long" in result.tables()[0].finding
+
+
+def test_a_row_is_what_mrsim_run_gives_for_its_seed_and_faults(small, tmp_path):
+    (tmp_path / "in.txt").write_text("to be or not to be\n" * 200)
+    result = small(input="in.txt", scale=1e5, fail_rate=0.5, vary={"backups": ["none", "paper"]})
+    row = next(run for run in result.runs if run["trace"] and run["arm"] == "backups=paper")
+    again = mrsim.run(
+        "wordcount",
+        "in.txt",
+        machines=6,
+        maps=12,
+        reduces=2,
+        scale=1e5,
+        backups="paper",
+        seed=row["seed"],
+        faults=result.traces[row["arm"]].faults,
+    )
+    assert row["crashes"] == again.summary.crashes > 0
+    assert (row["makespan_s"], row["counters"]) == (again.makespan_s, again.counters)
+
+
+def test_arms_share_a_seeds_faults_which_fall_within_the_first_arms_time(small):
+    result = small(arms={"calm": {"fail_rate": 0}, "a": {"maps": 6}, "b": {}}, fail_rate=0.9)
+    calm, a, b = result.traces.values()
+    assert a.faults == b.faults
+    assert len(a.faults) >= 3
+    assert all(0 <= fault.at_s < calm.duration_s for fault in a.faults)
+
+
+def test_objects_and_parameters_are_levels_too(small):
+    patterns = {"params": {"pattern": ["a", "^m"]}}
+    result = small(job="grep", vary=patterns | {"backups": {"mine": NoBackups, "theirs": "paper"}})
+    assert result.runs[0]["arm"] == "pattern=a, backups=mine"
+    found = {run["params.pattern"]: run["counters"]["map_output_records"] for run in result.runs}
+    assert found["a"] > found["^m"] > 0
+
+
+def test_a_workload_has_no_output_to_check(small):
+    result = small(workload="sort", vary=MAPS)
+    assert {run["correct"] for run in result.runs} == {None}
+    assert result.ok
+    assert "correct" not in result.tables()[0].header
+
+
+def test_a_job_that_is_not_deterministic_is_caught(small):
+    job = mrsim.Job(lambda _, line: [(mrsim.current_task().attempt, 1)])
+    result = small(job=job, vary={"fail_rate": [0, 1]})
+    assert [tally.correct for tally in result.tallies.values()] == [3, 0]
+    assert not result.ok
+    assert "differs from the local backend's" in result.notes[0]
+
+
+def test_a_run_that_faults_stop_is_a_result_and_says_why(small):
+    gone = [{"kind": "loss", "machine": machine} for machine in range(5)]
+    result = small(replicas=1, stall_s=100, seeds=2, arms={"calm": {}, "gone": {"faults": gone}})
+    assert [run["makespan_s"] is None for run in result.runs] == [False, False, True, True]
+    assert "did not finish" in result.tables()[0].rows[1]
+    assert "no replica" in result.notes[0]
+    assert not result.ok
+    json.dumps(result.to_json(), allow_nan=False)
+
+
+def test_a_coordinator_runs_the_arms_that_set_no_policy(small):
+    result = small("failures", coordinator=COORDINATOR, fail_rate=0.5, seeds=1)
+    assert [row[0] for row in result.tables()[0].rows] == ["no faults", "faults, backups"]
+    assert result.ok
+
+
+def test_an_unclear_difference_is_called_that(small):
+    result = small(fail_rate=0.5, vary={"replicas": [2, 3]})
+    table = result.tables()[0]
+    assert not result.summary[1]["clear"]
+    assert table.rows[1][2].endswith("?")
+    assert table.finding.startswith("The difference between replicas=2 and replicas=3 is not clear")
+
+
+def test_no_crash_is_said_with_a_rate_to_try(small):
+    result = small(fail_rate=0, seeds=1)
+    assert not any(run["crashes"] for run in result.runs)
+    assert result.notes == ["No machine crashed. On 6 machines, try --fail-rate 0.5."]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"fail_rate": 5}, "write 0.05 or 5%"),
+        ({"machines": 0}, "--machines cannot be 0"),
+        ({"seeds": 0}, "--seeds cannot be 0"),
+        ({"input": "missing"}, "No input matches"),
+        ({"machine": 3}, "Did you mean 'machines'?"),
+        ({"vary": {"map": [1]}}, "Did you mean 'maps'?"),
+        ({"vary": {"maps": 3}}, "Give a list"),
+        ({"vary": {"maps": []}}, "Give a list"),
+        ({"vary": {"maps": [4, "many"]}}, "--maps cannot be 'many'"),
+        ({"vary": {"backups": ["none", "lat"]}}, "Did you mean 'late'?"),
+        ({"vary": {"replicas": ["2x"]}}, "set replicas outside the arms"),
+        ({"vary": {"maps": range(1, 10**9)}}, "more than 1,000 arms"),
+        ({"vary": {"maps": range(1, 99)}, "seeds": 9999}, "more than 100,000 runs"),
+        ({"vary": {"seed": [1, 2]}}, "holds for the whole experiment"),
+        ({"vary": {}}, "nothing to compare"),
+        ({"maps": [4, 8]}, "under `vary`"),
+        ({"arms": {"a": 3}}, "Give a table"),
+        ({"metrics": ["makespan"]}, "Did you mean 'makespan_s'?"),
+        ({"faults": [{"kind": "crash", "machine": 99}]}, "names the machine 99"),
+        ({"job": "pagerank"}, "is a chain of jobs"),
+        ({"job": "sort", "combiner": True}, "has no combiner"),
+        ({"backend": "local"}, "Use --backend sim or tcp"),
+        ({"backend": "tcp"}, "tcp takes no `input_size`"),
+        ({"executor": object()}, "no concurrent.futures executor"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(small, tmp_path, given, message):
+    with pytest.raises(MrsimError, match=re.escape(message)):
+        small(output="out", **given)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_error_in_a_mapper_ends_the_experiment_with_its_traceback(small):
+    with pytest.raises(mrsim.JobFailed, match="ZeroDivisionError"):
+        small(job=mrsim.Job(lambda _, line: [(1 / 0, 1)]))
+
+
+def test_an_error_in_a_policy_names_its_arm(small):
+    class Broken:
+        def choose(self, view, kind):
+            raise KeyError("slip")
+
+    with pytest.raises(mrsim.JobFailed, match=r'(?s)slip.*arm "backups=Broken", with seed 0'):
+        small(straggler_rate=1, vary={"backups": ["none", Broken]})
