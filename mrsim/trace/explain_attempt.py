@@ -127,7 +127,7 @@ class Clock:
         if activity == "read" and row.kind == MAP and row.ended.locality in ("rack", "remote"):
             where = "machine" if row.ended.locality == "rack" else "rack"
             cause, words = REMOTE, f"reads its split from another {where}"
-        healthy, size = self._healthy_share(row, activity), row.ended.bytes_in
+        healthy, size = self._healthy_share(row, activity), self._size(row)
         sizes = [peer.ended.bytes_in for peer in self._peers.get(row.kind, ()) if peer.ended]
         usual = median_low(sizes) if sizes and activity not in ("startup", "wait") else size
         plain = healthy * usual / size if size > LARGER * usual else healthy
@@ -139,6 +139,10 @@ class Clock:
             yield healthy - plain, SKEW, note
         if healthy < 1:
             yield 1 - healthy, STRAGGLER, f"{row.attempt} runs slowly on {row.worker}"
+
+    def _size(self, row: AttemptRow) -> float:
+        """Its task's input in bytes, which only an attempt that finished reports."""
+        return max(other.ended.bytes_in for other in self._tasks[row.task] if other.ended)
 
     def _healthy_share(self, row: AttemptRow, activity: str) -> float:
         """The fraction of the activity's time that a healthy machine would have needed."""
@@ -164,8 +168,8 @@ class Clock:
             and peer.worker != row.worker
             and peer.worker not in self._slowed
         ]
-        excess_s = took_s - median_low(rates) * row.ended.bytes_in if rates else None
-        if excess_s is not None and row.ended.bytes_in:
+        if rates and (size := self._size(row)):
+            excess_s = took_s - median_low(rates) * size
             if stolen_s:  # the slow resource may not have been the bottleneck
                 stolen_s = min(stolen_s, max(excess_s, 0.0))
             elif activity == "compute" and len(rates) > 1 and excess_s > took_s * (1 - 1 / SLOWER):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from mrsim.cluster.faults import MasterCrash, describe
 from mrsim.core.names import KINDS, Task
@@ -83,7 +84,7 @@ def _life(row: AttemptRow) -> Iterator[tuple[float, str]]:
             case "finished":
                 yield ended.t, f"{row.attempt} finishes{after}. It {moved(row)}."
             case "failed":
-                yield ended.t, f"{row.attempt} fails{after}: {last_line(ended.error)}"
+                yield ended.t, f"{row.attempt} fails{after}: {gist(ended.error)}"
             case "lost":
                 yield ended.t, f"{row.attempt} is lost with its machine{after}."
             case "killed":
@@ -111,7 +112,7 @@ def fate(row: AttemptRow) -> str:
     if row.committed_s is not None:
         return "committed"
     if row.ended and outcome == "failed":
-        return f"failed: {last_line(row.ended.error)}"
+        return f"failed: {gist(row.ended.error)}"
     if outcome == "lost":
         return "lost with its machine"
     if row.killed:
@@ -121,5 +122,7 @@ def fate(row: AttemptRow) -> str:
     )
 
 
-def last_line(error: str) -> str:
-    return error.strip().rpartition("\n")[2]
+def gist(error: str) -> str:
+    """An error without its traceback, whose frames are indented."""
+    lines = takewhile(lambda line: not line.startswith("  "), reversed(error.strip().split("\n")))
+    return " ".join(reversed(list(lines)))[:300] or error.strip()[-300:]

@@ -7,7 +7,7 @@ from mrsim.cluster.faults import describe
 from mrsim.core.names import KINDS
 from mrsim.trace import Summary, Trace
 from mrsim.trace.records import NewEpoch, WorkerFailed
-from mrsim.trace.story import last_line
+from mrsim.trace.story import gist
 from mrsim.units import format_bytes, format_seconds, plural
 from mrsim.views.layout import Layout
 from mrsim.views.palette import INK, ORANGE, ROLES, RULE, STATES, tint
@@ -86,7 +86,7 @@ def mishaps(trace: Trace, layout: Layout) -> list[tuple[float, str]]:
     for bar in layout.bars:
         if (ended := bar.row.ended) and ended.outcome == "failed":
             where = f"{ended.attempt} fails on {bar.row.worker}"
-            events.append((ended.t, f"{where}: {last_line(ended.error)}"))
+            events.append((ended.t, f"{where}: {gist(ended.error)}"))
     return sorted(events, key=lambda event: event[0])
 
 

@@ -78,9 +78,12 @@ def plot_pairs(
     )
     try:
         run(watched, input, backend="local", maps=maps, reduces=reduces)
-    except JobFailed:  # let the job fail unwatched, so that the message is about it alone
+        failure = None
+    except JobFailed as error:
+        failure = error
+    if failure:  # let the job fail unwatched, so that the message is about it alone
         run(loaded, input, backend="local", maps=maps, reduces=reduces)
-        raise
+        raise failure
     columns = [
         _Column("input", "split", mapped.given),
         _Column("map output", "map", mapped.emitted, "map"),

@@ -40,15 +40,16 @@ class Playground:
             raise MrsimError("The playground needs ipywidgets: install the `labs` extra.") from None
         self._job, self._input = job, input
         self._sizes = {"input_size": settings.pop("input_size", "4GB")} if input is None else {}
-        self._fixed = settings = Settings.of(settings).given() | {
-            name: settings[name] for name in ("seed",) if name in settings
+        checked = Settings.of(settings)
+        self._fixed = settings = {
+            name: value for name in settings if (value := getattr(checked, name)) is not None
         }
         self._run = lru_cache(maxsize=8)(self._run_afresh)
         self._busy = False
         self.result: Result | None = None
 
         def look() -> dict[str, Any]:
-            return {"style": {"description_width": "92px"}, "layout": {"width": "290px"}}
+            return {"style": {"description_width": "92px"}, "layout": {"width": "295px"}}
 
         self.controls: dict[str, Any] = {}
         for name, (label, value, low, high, step) in _SLIDERS.items():
@@ -102,6 +103,8 @@ class Playground:
     def _run_afresh(self, chosen: tuple[tuple[str, Any], ...], *crashes: Crash) -> Result:
         faults = (*read_faults(self._fixed.get("faults", ())), *crashes)
         settings = self._fixed | dict(chosen) | {"faults": faults}
+        if "cluster" not in settings:  # small racks, so that placement matters on few machines
+            settings.setdefault("racks", (settings["machines"] + 4) // 5)
         if self._input is None:
             return simulate(self._job, **self._sizes, **settings)
         return run(self._job, self._input, **settings)
@@ -141,7 +144,7 @@ class Playground:
         self._below.value = fragment("causes", result.explain())
 
 
-def playground(job: Any = "sort", input: Any = None, **settings: Any) -> Playground:
+def playground(job: Any = "wordcount", input: Any = None, **settings: Any) -> Playground:
     """Sliders for a job and its input, or with no input for a workload of `mrsim.simulate`.
 
     The keywords are those of `mrsim.run`, or of `mrsim.simulate`. They set the sliders' first

@@ -9,6 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from mrsim.errors import MrsimError
@@ -43,6 +44,8 @@ class Picture(Figure):
 
 def new_figure(width_in: float = 9, height_in: float = 4.5, layout: Any = "constrained") -> Picture:
     """With `layout=None`, and margins set by hand, a figure draws in about half the time."""
+    if layout == "constrained":
+        layout = ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.06)
     return Picture(figsize=(width_in, height_in), facecolor="white", layout=layout)
 
 
@@ -105,6 +108,11 @@ def size_pt(ax: Axes) -> tuple[float, float]:
     """The width and height of the axes, before any layout has moved them."""
     scale = 72 / ax.figure.dpi
     return ax.bbox.width * scale, ax.bbox.height * scale
+
+
+def label_step(room_pt: float, need_pt: float) -> int:
+    """Label every n-th item, for a round n, where each has `room_pt` and a label needs more."""
+    return next(n * 10**e for e in range(9) for n in (1, 2, 5) if n * 10**e * room_pt >= need_pt)
 
 
 def shorten(text: str, length: int = 24) -> str:

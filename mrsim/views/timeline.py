@@ -1,6 +1,5 @@
 """The timeline: a row for each machine, a lane for each slot, a bar for each attempt."""
 
-import math
 from collections import defaultdict
 from typing import Any
 
@@ -110,10 +109,7 @@ def _handle(shape: str, colour: str, words: str) -> Artist:
 
 def _label_rows(ax: Axes, layout: Layout, row_pt: float) -> None:
     """Machines at the left and racks at the right, as many of each as have room."""
-    step = math.ceil(style.SMALL * 1.2 / row_pt)
-    step = next(n * 10**e for e in range(9) for n in (1, 2, 5) if n * 10**e >= step)
-    if step > 5:
-        step *= 2
+    step = style.label_step(row_pt, style.SMALL * (1.2 if row_pt > 2 else 2.4))
     shown = range(0, len(layout.machines), step)
     names = [style.shorten(layout.machines[row].name, 16) for row in shown]
     ax.set_yticks([row + 0.5 for row in shown], names, **style.PLAIN)
@@ -124,15 +120,12 @@ def _label_rows(ax: Axes, layout: Layout, row_pt: float) -> None:
     stripes = list(layout.racks.values())[1::2]
     right_s = ax.get_xlim()[1]
     _fill(ax, [(0, right_s, (r.start + r.stop) / 2, len(r)) for r in stripes], WASH, zorder=0.2)
-    free_from = 0.0
-    for rack, rows in layout.racks.items():
-        middle = (rows.start + rows.stop) / 2
-        if middle >= free_from:
-            free_from = middle + style.SMALL * 2.5 / row_pt
-            where = ax.get_yaxis_transform()
-            ax.plot([1.004] * 2, [rows.start + 0.15, rows.stop - 0.15], transform=where, **_BRACE)
-            text = f"rack {style.shorten(rack, 10)}"
-            ax.text(1.011, middle, text, transform=where, **_RACK, **style.PLAIN)
+    step = style.label_step(row_pt * min(map(len, layout.racks.values())), style.SMALL * 1.8)
+    where = ax.get_yaxis_transform()
+    for rack, rows in list(layout.racks.items())[::step]:
+        ax.plot([1.004] * 2, [rows.start + 0.15, rows.stop - 0.15], transform=where, **_BRACE)
+        text, middle = f"rack {style.shorten(rack, 10)}", (rows.start + rows.stop) / 2
+        ax.text(1.011, middle, text, transform=where, **_RACK, **style.PLAIN)
 
 
 _BRACE: dict[str, Any] = {"color": GREY, "linewidth": 1, "clip_on": False}

@@ -1,12 +1,12 @@
 """A cluster's network as a tree, with how busy each link was."""
 
-import math
+from itertools import pairwise
 from statistics import fmean
 
 import networkx as nx
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import LinearSegmentedColormap, Normalize
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.lines import Line2D
 
 from mrsim.cluster.model import CORE, Cluster
@@ -51,8 +51,8 @@ def plot_cluster(
     if carried:
         a, b = edges[-1]
         links.set(array=[load(*edge) for edge in edges], cmap=_LOAD, color=None)
-        links.set_norm(Normalize(0, load(a, b) or 1))
-        bar = figure.colorbar(links, ax=ax, pad=0.01, aspect=25)
+        links.set_norm(PowerNorm(0.5, 0, 100))
+        bar = figure.colorbar(links, ax=ax, pad=0.01, aspect=25, ticks=[0, 5, 25, 50, 75, 100])
         bar.set_label("mean load (% of capacity)", color=MUTED, fontsize=style.NORMAL)
         bar.ax.tick_params(labelsize=style.SMALL, labelcolor=MUTED, length=0)
         bar.ax.spines[:].set_visible(False)
@@ -106,12 +106,11 @@ def _draw_nodes(ax: Axes, places: Places, machines: list[str]) -> list[Line2D]:
         xs, ys = zip(*(places[node] for node in nodes), strict=True)
         ax.plot(xs, ys, marker, color=colour, markersize=size, markeredgewidth=0)
         handles.append(Line2D([], [], marker=marker, color=colour, linestyle="", label=label))
-    free_from: dict[float, float] = {}  # at each height, where the last label ended
-    for node, (x, y) in sorted(places.items(), key=lambda item: item[1]):
-        name = style.shorten(node, 14)
-        half = (0.31 * style.SMALL * len(name) + (2 if unit_pt > 20 else 7)) / unit_pt
-        if x - half >= free_from.get(y, -math.inf):
-            free_from[y] = x + half
+    for y in {y for _, y in places.values()}:
+        level = sorted((x, style.shorten(name, 14)) for name, (x, at) in places.items() if at == y)
+        room = min((b[0] - a[0] for a, b in pairwise(level)), default=len(machines))
+        need_pt = 0.7 * style.SMALL * max(len(name) for _, name in level) + 5
+        for x, name in level[:: style.label_step(max(room, 0.01) * unit_pt, need_pt)]:
             ax.annotate(
                 name,
                 (x, y),

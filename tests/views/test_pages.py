@@ -1,0 +1,170 @@
+"""Reports, the status page, Perfetto's file and notebook displays, read without a browser."""
+
+import json
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from html.parser import HTMLParser
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+import mrsim
+from mrsim.cli import notebook, report
+from mrsim.grading.report import Report, TestResult
+from mrsim.views.lessons import compare, handout
+from mrsim.views.perfetto import to_perfetto
+from mrsim.views.status import render_status
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text, self.links = [], "", []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        if self.lasttag not in ("script", "style"):
+            self.text += data
+
+
+def test_a_report_needs_no_other_file(eventful):
+    page = Page(eventful.report().html)
+    assert page.links
+    assert all(link.startswith("data:") for link in page.links)
+    assert "m1 crashes for 20 s" in page.text
+    assert eventful.explain().main_cause in page.text
+
+
+def test_names_stay_text_in_a_report(nasty_run, nasty):
+    page = Page(nasty_run.report().html)
+    assert page.tags.count("script") == 2  # the data, and our own
+    assert "i" not in page.tags
+    assert page.text.count(nasty) >= 4  # the title, the heading, the counter, the error
+    assert "$x^$&amp;.txt" in page.text
+
+
+def test_names_stay_text_in_a_notebook(nasty_run, nasty_job, nasty):
+    test = TestResult(nasty, nasty, nasty, 1, False, nasty, nasty_run.trace)
+    failed = next(row for row in nasty_run.trace.attempts().values() if row.ended.error)
+    arms = {nasty: {}, "other": {"machines": 3}}
+    experiment = mrsim.experiment(
+        workload="grep", input_size="200MB", arms=arms, seeds=2, processes=1
+    )
+    for shown in (
+        nasty_job,
+        nasty_run.trace.header.cluster,
+        nasty_run.trace.story(failed.task),
+        Report(nasty, [test]),
+        experiment,
+        compare(1, 2, nasty),
+    ):
+        html = shown._repr_html_()
+        assert nasty in Page(html).text
+        assert "script" not in Page(html).tags
+        assert "mathjax_ignore" in html
+    for shown in (nasty_run, nasty_run.trace, nasty_run.explain(), nasty_run.report()):
+        assert not {"script", "i"} & set(Page(shown._repr_html_()).tags)
+        assert not re.search(r"on <b>", shown._repr_html_())
+
+
+def test_the_status_page_of_an_unfinished_run(eventful):
+    records = [record for record in eventful.trace.records if record.t <= 11]
+    running = mrsim.Trace(eventful.trace.header, records)
+    done = [row for row in running.attempts().values() if row.counts]
+    text = Page(render_status(running, now_s=11.5)).text
+    assert "running" in text
+    assert f"{len(done)} of 23 done" in text
+    assert f"{sum(row.ended.counters['map_input_bytes'] for row in done):,}" in text
+    assert "11.5 s" in text
+
+
+def test_the_status_page_loads_no_plotting_library(eventful, tmp_path):
+    eventful.trace.save(tmp_path / "t")
+    code = (
+        "import sys, mrsim; from mrsim.views.status import render_status;"
+        "render_status(mrsim.Trace.load('t'));"
+        "print({'matplotlib', 'numpy', 'networkx'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).strip() == b"set()"
+
+
+def test_perfetto_slices_nest_on_named_tracks(eventful):
+    events = json.loads(to_perfetto(eventful.trace))["traceEvents"]
+    named = {(e["pid"], e["tid"]) for e in events if e["name"] == "thread_name"}
+    tracks = defaultdict(list)
+    for event in events:
+        if event["ph"] == "X":
+            tracks[event["pid"], event["tid"]].append((event["ts"], event["ts"] + event["dur"]))
+    assert tracks.keys() == named
+    assert {event["name"] for event in events} >= eventful.trace.attempts().keys()
+    for slices in tracks.values():
+        assert not any(a < c < b < d for a, b in slices for c, d in slices)
+
+
+@pytest.fixture
+def command(eventful, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    eventful.trace.save("run.jsonl")
+    app = typer.Typer()
+    app.command()(report.command)
+    return lambda *words: CliRunner().invoke(app, words, catch_exceptions=False).output
+
+
+@pytest.mark.parametrize(
+    ("words", "file", "start"),
+    [
+        ((), "run.html", b"<!DOCTYPE"),
+        (("-o", "a.PNG"), "a.PNG", b"\x89PNG"),
+        (("--figure", "rates", "-o", "a.svg"), "a.svg", b"<?xml"),
+        (("-o", "a.json"), "a.json", b'{"traceEvents"'),
+    ],
+)
+def test_the_command_writes_what_the_name_asks_for(command, tmp_path, words, file, start):
+    assert "critical path" in command("run.jsonl", *words)
+    assert (tmp_path / file).read_bytes().startswith(start)
+
+
+def test_the_command_tells_a_story(command):
+    assert "The master commits map-3" in command("run.jsonl", "--story", "map-3")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (("-o", "run.jsonl"), "would be lost"),
+        (("-o", "a.docx"), "Cannot tell"),
+        (("-o", "a.html", "--figure", "rates"), "End its name"),
+        (("--figure", "rate"), "rates"),
+        (("-o", "none/a.json"), "Cannot write"),
+    ],
+)
+def test_the_command_refuses(command, words, message):
+    with pytest.raises(mrsim.MrsimError, match=message):
+        command("run.jsonl", *words)
+
+
+def test_a_handouts_sections(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(mrsim.MrsimError, match="mrsim lab start"):
+        handout("A")
+    (tmp_path / "README.md").write_text("# T\nfirst\n## A\n```\n# no\n```\n### a\nx\n## B\nlast")
+    assert handout("title").text == "first"
+    assert handout("A").text == "## A\n```\n# no\n```\n### a\nx"
+    assert handout("B").text == "## B\nlast"
+
+
+def test_the_tour_is_copied_once_and_a_labs_notebook_is_found(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    notebook.find_notebook("tour").write_text("my changes")
+    assert notebook.find_notebook("tour").read_text() == "my changes"
+    mrsim.start_lab("jobs", "mine")
+    assert notebook.find_notebook("mine").name == "jobs.ipynb"
+    with pytest.raises(mrsim.MrsimError, match="no notebook"):
+        notebook.find_notebook("toru")
