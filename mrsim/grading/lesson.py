@@ -28,7 +28,7 @@ _DECISION = re.compile(r"-> .*(Run|Commit|Revoke)")
 
 def explain(test: Test, failure: Failure, replay: str) -> str:
     finding, run = failure.finding, failure.run
-    if todo := re.search(r"NotImplementedError: (.+)", finding.text):
+    if todo := re.search(f"(?:NotImplementedError:|^{NOT_WRITTEN}) (.+)", finding.text):
         return f"{NOT_WRITTEN} {todo[1]}"
     text = finding.text
     if len(text) > MAX_TEXT_CHARS:
