@@ -41,6 +41,11 @@ def spark_context(master: str | None, max_attempts: int) -> "SparkContext":
         running.stop()
 
     master = master or "local[*]"
+    if not master.startswith(("local", "spark://", "yarn", "k8s://")):
+        raise MrsimError(
+            f"--spark-master cannot be {master!r}: give spark://HOST:PORT, yarn, k8s://URL "
+            "or local[N]."
+        )
     conf = SparkConf(loadDefaults=False).setAppName(_APP).setMaster(master)
     conf.set("spark.log.level", "OFF")  # a failure is reported once, by mrsim
     conf.set("spark.ui.showConsoleProgress", str(sys.stderr.isatty()).lower())

@@ -1,4 +1,5 @@
 import sys
+import warnings
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,9 +19,9 @@ def command(
     arguments: Annotated[
         list[str],
         typer.Argument(
-            metavar="-input PATH -output DIR -mapper CMD -reducer CMD ...",
-            help="Also -combiner, -partitioner, -numReduceTasks, -files, -file, -archives, "
-            "-cmdenv, -lazyOutput and -D NAME=VALUE.",
+            metavar="HADOOP_FLAGS",
+            help="-input PATH -output DIR -mapper CMD -reducer CMD, and -combiner, -partitioner, "
+            "-numReduceTasks, -files, -file, -archives, -cmdenv, -lazyOutput, -D NAME=VALUE.",
         ),
     ],
     overwrite: Annotated[
@@ -33,10 +34,14 @@ def command(
     as_json: Json = False,
     **settings: Any,
 ) -> None:
-    """Run Hadoop Streaming scripts, with Hadoop's own flags."""
+    """Run Hadoop Streaming scripts, with Hadoop's own flags.
+
+    By default there is one reduce task, and a map task for each file or 10 MiB of one.
+    """
     from mrsim.streaming import run
     from mrsim.streaming.errors import LaunchError
 
+    warnings.showwarning = _show_warning
     try:
         with progress_bars() as listeners:
             result = run(
@@ -55,6 +60,11 @@ def command(
 
 
 command.context_settings = {"ignore_unknown_options": True}  # type: ignore[attr-defined]
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    finding = str(message).partition(" If it should have")[0]  # the rest is for Python functions
+    print(f"Warning: {finding}", file=sys.stderr)
 
 
 def _show_logs(trace: "Trace") -> None:

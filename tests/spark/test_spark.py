@@ -20,6 +20,11 @@ PARAMS = {"grep": {"pattern": "ka(lo|mi)"}, "pagerank": {"rounds": "1"}}
 ON_SPARK = {"backend": "spark", "machines": 2}
 
 
+@pytest.fixture(autouse=True)
+def _java_that_starts_quickly(monkeypatch):
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+
+
 def needs_spark(test):
     java = shutil.which("java") or os.environ.get("JAVA_HOME")
     test = pytest.mark.skipif(not java, reason="Java is not installed")(test)
@@ -112,7 +117,7 @@ def test_on_a_given_master(tmp_path):
     (links,) = mrsim.write_sample("pagerank", tmp_path)
     with ExitStack() as stack:
         url = start_daemon(stack, environment, "Master", ready=r"spark://127\S+")[0]
-        worker = "--cores", "2", "--work-dir", tmp_path / "work", url
+        worker = "--cores", "1", "--work-dir", tmp_path / "work", url
         start_daemon(stack, environment, "Worker", *worker, ready="Successfully registered")
         job = "run", "pagerank", links, "-p", "rounds=1", "-o", tmp_path / "out", "--json"
         command = [sys.executable, "-m", "mrsim", *job, "--backend", "spark", "--spark-master", url]
