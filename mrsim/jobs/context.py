@@ -118,7 +118,8 @@ class _Routed:
         self._find = find
 
     def __getattr__(self, name: str) -> Any:
-        task = self._find()
+        debugging = type(getattr(sys.gettrace(), "__self__", None)).__module__ == "pdb"
+        task = None if debugging else self._find()
         return getattr(task.log if task else self.unrouted, name)
 
 

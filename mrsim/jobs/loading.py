@@ -6,6 +6,7 @@ import hashlib
 import importlib
 import inspect
 import sys
+import sysconfig
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
@@ -23,6 +24,7 @@ from mrsim.jobs.receipt import Cost
 
 _BUILTIN = Path(__file__).parent / "builtin"
 _SETTINGS = [field.name for field in dataclasses.fields(Job) if field.name != "name"]
+_helpers: set[str] = set()  # the modules that the latest job file imported from its folder
 
 
 def builtin_names() -> list[str]:
@@ -88,18 +90,43 @@ def _run_file(path: Path) -> ModuleType:
     name = "mrsim_job_" + hashlib.sha256(path.read_bytes()).hexdigest()[:8]
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
-    if str(path.parent) not in sys.path:
-        sys.path.insert(0, str(path.parent))  # as `python job.py` would
+    while _helpers:  # another job file's, or since edited
+        sys.modules.pop(_helpers.pop(), None)
+    known, folder = set(sys.modules), str(path.parent)
+    sys.path.insert(0, folder)  # as `python job.py` would
     try:
         exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         raise MrsimError(f"{users_traceback(error)}\nIn the job file {path}.") from None
-    ship_modules_beside(path.parent)
+    finally:
+        # Last from now on: a function may still import from it, but it shadows nothing.
+        sys.path.remove(folder)
+        if folder not in sys.path:
+            sys.path.append(folder)
+        _helpers.update(set(ship_modules_beside(path.parent)) - known)
     return module
 
 
-def ship_modules_beside(folder: Path) -> None:
+def ship_job(job: Job) -> None:
+    """Have the user's own modules that a job comes from pickled whole."""
+    installed = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+    folders = set()
+    for part in (job.mapper, job.reducer, job.combiner, job.partitioner, job.input_format):
+        part = getattr(part, "function", getattr(part, "func", part))  # whole_task, partial
+        name = getattr(part, "__module__", None) or ""
+        file = getattr(sys.modules.get(name), "__file__", None)
+        if name == "__main__":
+            folders.add(Path(file).absolute().parent if file else Path.cwd())  # or a notebook's
+        elif file and name.partition(".")[0] != "mrsim":
+            folders.add(Path(file).parent)
+    for folder in folders:
+        if "site-packages" not in folder.parts and not any(map(folder.is_relative_to, installed)):
+            ship_modules_beside(folder)
+
+
+def ship_modules_beside(folder: Path) -> list[str]:
     """Have modules imported from this folder pickled whole, since workers cannot import them."""
+    names = []
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
         top = name.partition(".")[0]
@@ -109,6 +136,8 @@ def ship_modules_beside(folder: Path) -> None:
             Path(file).parent == folder or Path(file).is_relative_to(folder / top)
         ):
             cloudpickle.register_pickle_by_value(module)
+            names.append(name)
+    return names
 
 
 def _call_with(make: Callable[..., Any], params: Mapping[str, Any], job_name: str) -> Any:

@@ -17,7 +17,7 @@ from mrsim.jobs.tasks import Program
 __all__ = ["Plan", "Program", "Split", "make_plan", "pack_split"]
 
 KB, MB = 1 << 10, 1 << 20
-DEFAULT_MEMORY_BYTES = 256 * MB
+DEFAULT_MEMORY_BYTES = 256_000_000
 _SPLIT_BYTES = 32 * MB
 
 

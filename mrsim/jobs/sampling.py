@@ -25,10 +25,11 @@ def cut_points(job: Job, sources: Sequence[Source], reduces: int) -> tuple[Any, 
     """The last key of each partition but the final one. They do not depend on M."""
     places = cut(sources, _PLACES)
     each = min(_RECORDS_PER_REDUCE * reduces, _MAX_RECORDS) // len(places)
-    sample = Buffer(_MAX_BYTES)
+    sample = Buffer()
     with tempfile.TemporaryDirectory(prefix="mrsim-") as folder:
         context = TaskContext(0, "sample", Path(folder))
         for split in places:
+            sample.limit_bytes = sample.size_bytes + _MAX_BYTES // len(places)
             # A failure is left for the map task to report, or to skip.
             with (
                 Task("map", context, reduces),

@@ -115,9 +115,10 @@ class OutputStore:
         return self._folder("pending", attempt)
 
     def commit(self, attempt: str) -> None:
-        pending, committed = self.pending(attempt), self._folder("committed", attempt)
-        if pending.exists() and not committed.exists():
-            pending.rename(committed)
+        if os.path.exists(f"{self.work}/pending/{attempt}"):  # noqa: PTH110 (most maps have no files)
+            committed = self._folder("committed", attempt)
+            if not committed.exists():
+                self.pending(attempt).rename(committed)
 
     def publish(self, maps: list[str], reduces: list[str]) -> Output:
         """Make the output folder from the standing attempts, given in task order."""

@@ -26,6 +26,8 @@ from mrsim.jobs.writers import writer_for
 
 __all__ = ["MAP_OUTPUT", "RESULT", "Program", "Segment", "run_map", "run_reduce"]
 
+_PROCESSES_BYTES = 90_000_000  # what an idle worker and its task processes take
+
 
 @dataclass(frozen=True, kw_only=True)
 class Program:
@@ -41,7 +43,8 @@ class Program:
     @property
     def buffer_bytes(self) -> int:
         """The share of the budget for pairs. The rest is for Python, sorting and the job."""
-        return self.memory_bytes * 2 // 5
+        least_bytes = min(self.memory_bytes * 2 // 5, 8_000_000)
+        return max(least_bytes, (self.memory_bytes - _PROCESSES_BYTES) * 3 // 5)
 
 
 def run_map(program: Program, split: Split, context: TaskContext) -> Receipt:

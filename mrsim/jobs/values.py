@@ -12,7 +12,7 @@ from mrsim.jobs.errors import Slip, brief
 PROTOCOL = 5
 ATOMS = frozenset({str, int, float, bytes, bool, type(None), complex, Decimal})
 OBJECT_BYTES = 56  # about what Python spends on a small object and a pointer to it
-_CONTAINER_BYTES = {tuple: 56, list: 72, dict: 200, set: 220}
+_CONTAINER_BYTES: dict[type, int] = {tuple: 56, list: 72, dict: 200, set: 220}
 _UNPICKLABLE = (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError)
 
 

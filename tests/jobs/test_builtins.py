@@ -12,6 +12,7 @@ import pytest
 import mrsim
 from mrsim.jobs.loading import builtin_names
 
+QUICK = {"sim": {}, "tcp": {"heartbeat_s": 0.1, "timeout_s": 1}}
 PARAMS = {
     "grep": {"pattern": "KA(lo|mi)", "ignore-case": "true"},
     "group-by": {"where": "age>=40"},
@@ -93,7 +94,14 @@ def test_a_built_in_job_is_right_under_faults(tmp_path, name, backend):
     options = {"params": PARAMS.get(name), "reduces": 3}
     reference = mrsim.run(name, tmp_path, backend="local", maps=1, **options)
     faulty = mrsim.run(
-        name, tmp_path, backend=backend, maps=9, machines=3, fail_rate=0.7, seed=1, **options
+        name,
+        tmp_path,
+        backend=backend,
+        maps=9,
+        machines=3,
+        fail_rate=0.7,
+        seed=1,
+        **options | QUICK[backend],
     )
     assert faulty.summary.crashes
     assert faulty.output.digest() == reference.output.digest()

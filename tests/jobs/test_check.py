@@ -128,3 +128,24 @@ def test_a_job_file_travels_with_the_modules_beside_it(tmp_path):
 def test_a_faulty_job_file_is_refused(tmp_path, code, message):
     with pytest.raises(mrsim.MrsimError, match=message):
         load_job(job_file(tmp_path, code)[0])
+
+
+def test_two_job_files_each_get_their_own_helper(tmp_path):
+    code = "from helper import NAME\ndef mapper(file, line):\n    yield NAME, 1\n"
+    for name in ("one", "two"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "helper.py").write_text(f"NAME = {name!r}")
+        assert list(load_job(job_file(tmp_path / name, code)[0]).mapper("", "")) == [(name, 1)]
+
+
+@pytest.mark.slow
+def test_a_job_files_own_classes_make_the_round_trip_on_tcp(tmp_path):
+    code = (
+        "import dataclasses\n@dataclasses.dataclass\nclass Box:\n    n: int\n"
+        "def mapper(file, line):\n    yield 'k', Box(int(line))\n"
+        "def reducer(key, boxes):\n    assert all(type(box) is Box for box in boxes)\n"
+        "    yield key, Box(sum(box.n for box in boxes))\n"
+    )
+    result = mrsim.run(*job_file(tmp_path, code), backend="tcp", machines=2, maps=3)
+    assert [(key, box.n) for key, box in result.pairs()] == [("k", 15)]
+    assert result.output.parts[0].read_text() == 'k\t{"n": 15}\n'
