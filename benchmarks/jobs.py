@@ -1,0 +1,209 @@
+"""A user's job file on `tcp`, beside Dask, Spark and madoop, all with 2 workers.
+
+    python benchmarks/jobs.py [--size 100MB] [--jobs sort index] [--no-peers] [--no-large]
+
+Times are of the whole process, but for the peers' second, warm run in the same session. mrsim
+runs before, between and after the peers, and its median counts. All outputs must be equal.
+Then word count and sort run on ten times the input, with each worker's memory watched.
+"""
+
+import argparse
+import hashlib
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from mrsim.units import size_bytes
+
+HERE = Path(__file__).parent
+JOBS = {"wordcount": "text", "index": "text", "sort": "records", "tuples": "text"}
+FILES, WORDS, WORDS_PER_LINE = 20, 200_000, 12
+ONE_TASK_EACH = ["--maps", "2", "--reduces", "2"]  # as for the peers
+MADOOP_SCRIPT = f"""#!{sys.executable}
+import sys
+sys.path.insert(0, {str(HERE.resolve())!r})
+from jobs_functions import split_record
+write = sys.stdout.write
+for line in sys.stdin:
+    for key, value in split_record(None, line):
+        write(f"{{key}}\\t{{value}}")
+"""
+
+
+def write_text(folder, total_bytes, rng):
+    """Zipf(1.1) over 200,000 words. Returns how many words were written."""
+    lengths = rng.integers(3, 10, WORDS)
+    table = rng.integers(ord("a"), ord("z") + 1, (WORDS, 10), np.uint8)
+    table[np.arange(10) >= lengths[:, None]] = 0
+    table[:, -1] = ord(" ")
+    weights = np.arange(1, WORDS + 1) ** -1.1
+    weights /= weights.sum()
+    lines = int(total_bytes / FILES / WORDS_PER_LINE / (weights @ lengths + 1))
+    for n in range(FILES):
+        drawn = np.repeat(np.arange(WORDS), rng.multinomial(lines * WORDS_PER_LINE, weights))
+        padded = table[rng.permutation(drawn)].reshape(lines, -1)
+        padded[:, -1] = ord("\n")
+        (folder / f"doc{n:02}.txt").write_bytes(padded.tobytes().replace(b"\0", b""))
+    return FILES * lines * WORDS_PER_LINE
+
+
+def write_records(folder, total_bytes, rng):
+    """100-byte records with 10-byte keys. Returns how many were written."""
+    each = total_bytes // FILES // 100
+    for n in range(FILES):
+        records = rng.integers(ord("a"), ord("z") + 1, (each, 100), np.uint8)
+        records[:, 10], records[:, 99] = ord("\t"), ord("\n")
+        (folder / f"records{n:02}.txt").write_bytes(records.tobytes())
+    return FILES * each
+
+
+def make_input(folder, kind, total_bytes):
+    folder.mkdir()
+    write = write_text if kind == "text" else write_records
+    return write(folder, total_bytes, np.random.default_rng(1))
+
+
+def output_lines(folder):
+    for part in sorted(folder.glob("part-*")):
+        with part.open("rb") as file:
+            yield from file
+
+
+def take_digest(folder, name):
+    """Digest an output, and remove it. Only for the sort must the order be the same too."""
+    lines = output_lines(folder) if name == "sort" else sorted(output_lines(folder))
+    digest = hashlib.sha256(b"".join(lines)).hexdigest()
+    shutil.rmtree(folder)
+    return digest
+
+
+def mrsim_command(name, source, output):
+    job = [HERE / "jobs_functions.py", source, "-o", output, "--param", f"name={name}"]
+    return [sys.executable, "-m", "mrsim", "run", *job, "--backend", "tcp", "--machines", "2"]
+
+
+def call(command):
+    """Run a command, and return when it began, when it ended and what it printed."""
+    began = time.time()
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
+    return began, time.time(), done.stdout
+
+
+def compare(name, source, work, peers):
+    """Seconds by engine."""
+    out, again = work / "out", work / "again"
+    seconds, ours, makespans, digests = {}, [], [], {}
+
+    def run_mrsim():
+        began, ended, printed = call([*mrsim_command(name, source, out), *ONE_TASK_EACH, "--json"])
+        ours.append(ended - began)
+        makespans.append(json.loads(printed)["makespan_s"])
+        digests[f"mrsim {len(ours)}"] = take_digest(out, name)
+
+    run_mrsim()
+    for engine in peers:
+        command = [sys.executable, HERE / "jobs_peers.py", engine, name, source, out, again]
+        began, _, printed = call(command)
+        first, second = map(float, printed.split()[-2:])
+        seconds[engine], seconds[f"{engine} warm"] = first - began, second - first
+        digests[engine], digests[f"{engine} warm"] = (
+            take_digest(out, name),
+            take_digest(again, name),
+        )
+        run_mrsim()
+    if peers and name == "sort":
+        script = work / "copy.py"
+        script.write_text(MADOOP_SCRIPT)
+        script.chmod(0o755)
+        flags = ["-input", source, "-output", out, "-mapper", script, "-reducer", script]
+        began, ended, _ = call([sys.executable, "-m", "madoop", *flags, "-numReduceTasks", "1"])
+        seconds["madoop"], digests["madoop"] = ended - began, take_digest(out, name)
+    if len(set(digests.values())) > 1:
+        sys.exit(f"The outputs of {name} differ: {digests}")
+    return seconds | {
+        "mrsim": statistics.median(ours),
+        "mrsim makespan": statistics.median(makespans),
+    }
+
+
+def run_watched(command):
+    """Seconds, and the most resident memory of any worker together with its task processes."""
+    began, peak_bytes = time.time(), 0
+    master = psutil.Popen(command, stdout=subprocess.DEVNULL)
+    while master.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            for worker in master.children():
+                family = [worker, *worker.children(recursive=True)]
+                peak_bytes = max(peak_bytes, sum(member.memory_info().rss for member in family))
+        time.sleep(0.1)
+    if master.returncode:
+        sys.exit("mrsim failed on the large input.")
+    return time.time() - began, peak_bytes
+
+
+def check_large(name, output, written):
+    if name == "wordcount":
+        found = sum(int(line.partition(b"\t")[2]) for line in output_lines(output))
+    else:
+        found, last = 0, b""
+        for line in output_lines(output):
+            found, last = found + (line[:10] >= last), line[:10]
+    if found != written:
+        sys.exit(f"The large {name} is wrong: {found:,} in place of {written:,}.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--size", type=size_bytes, default="100MB")
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--no-large", action="store_true")
+    options = parser.parse_args()
+    peers = [] if options.no_peers else ["dask", "spark"]
+    columns = ["mrsim", "dask", "spark", "madoop", "mrsim makespan", "dask warm", "spark warm"]
+    with tempfile.TemporaryDirectory(prefix="mrsim-benchmark-") as scratch:
+        work, small_s = Path(scratch), {}
+        for kind in {JOBS[name] for name in options.jobs}:
+            make_input(work / kind, kind, options.size)
+        print(f"| {options.size / 1e6:g} MB | {' | '.join(columns)} | Ratio | Ratio to warm |")
+        print("|---" * (len(columns) + 3) + "|")
+        for name in options.jobs:
+            seconds = compare(name, work / JOBS[name], work, peers)
+            small_s[name] = seconds["mrsim"]
+            cells = [f"{seconds[column]:.2f} s" if column in seconds else "" for column in columns]
+            for state in ("", " warm"):  # against the faster of Dask and Spark
+                best_s = min((seconds[peer + state] for peer in peers), default=None)
+                cells.append(f"{best_s / small_s[name]:.1f}" if best_s else "")
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        if options.no_large:
+            return
+        print(f"\n| {options.size / 1e5:g} MB | mrsim | Times the above | Peak of a worker |")
+        print("|---|---|---|---|")
+        for name in [name for name in ("wordcount", "sort") if name in options.jobs]:
+            written = make_input(work / "large", JOBS[name], 10 * options.size)
+            command = [*mrsim_command(name, work / "large", work / "out"), "--memory", "256MB"]
+            command += ["--maps", "20"]  # splits of the same size as above
+            large_s, peak_bytes = run_watched(command)
+            check_large(name, work / "out", written)
+            ratio = large_s / small_s[name]
+            print(
+                f"| {name} | {large_s:.1f} s | {ratio:.1f} | {peak_bytes / 1e6:.0f} MB |",
+                flush=True,
+            )
+            shutil.rmtree(work / "large")
+            shutil.rmtree(work / "out")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""The functions that every engine in jobs.py calls. To mrsim this is an ordinary job file."""
+
+import functools
+
+
+def count_words(file, line):
+    for word in line.split():
+        yield word, 1
+
+
+def add_counts(word, counts):
+    yield word, sum(counts)
+
+
+def post_words(file, line):
+    for word in line.split():
+        yield word, file
+
+
+def drop_repeats(word, files):
+    for file in set(files):
+        yield word, file
+
+
+def list_files(word, files):
+    yield word, sorted(set(files))
+
+
+def split_record(file, line):
+    yield line[:10], line[11:]
+
+
+def pass_through(key, values):
+    for value in values:
+        yield key, value
+
+
+def describe_line(file, line):
+    first, second, _ = line.split(maxsplit=2)
+    yield (first[:2], len(second)), {"lines": 1, "chars": len(line), "least": first}
+
+
+def merge_two(one, other):
+    return {
+        "lines": one["lines"] + other["lines"],
+        "chars": one["chars"] + other["chars"],
+        "least": min(one["least"], other["least"]),
+    }
+
+
+def merge_all(key, descriptions):
+    yield key, functools.reduce(merge_two, descriptions)
+
+
+def job(name):
+    import mrsim
+
+    return {
+        "wordcount": mrsim.Job(count_words, add_counts, add_counts),
+        "index": mrsim.Job(post_words, list_files, drop_repeats),
+        "sort": mrsim.Job(split_record, pass_through, total_order=True),
+        "tuples": mrsim.Job(describe_line, merge_all, merge_all),
+    }[name]
