@@ -36,6 +36,7 @@ _OF_THE_POOL = (
     "hosts", "by_hand", "listen", "port", "key", "remote_python", "ssh_config", "scratch",
     "join_timeout_s", "status", "status_port",
 )  # fmt: skip
+_OF_OTHER_BACKENDS = ("scale", "flows", "spark_master")
 
 
 class _Running:
@@ -67,15 +68,8 @@ class _Running:
         self._call(self.pool.start())
 
     def run(self, session: Session, began_s: float, more_to_come: bool) -> None:
-        async def run() -> None:
-            try:
-                await session.run(began_s)
-            finally:
-                if more_to_come and session.started:
-                    session.injector.heal()
-
-        self._latest = session
-        self._call(run())
+        self._latest = session if self.status_url else None
+        self._call(session.run(began_s, more_to_come))
 
     def _call(self, coroutine: Coroutine[Any, Any, None]) -> None:
         """Run it on the loop. After a Ctrl-C, it has really ended by the time this returns."""
@@ -121,11 +115,8 @@ class TcpBackend(Backend):
         self._kept_open = False
 
     def cluster(self, settings: Settings) -> Cluster:
-        given = settings.given()
-        unknown = {
-            name: given[name] for name in ("scale", "flows", "spark_master") if name in given
-        }
-        self.refuse(unknown, "its workers are real processes of its own")
+        unknown = {name: 1 for name in settings.given() if name in _OF_OTHER_BACKENDS}
+        self.refuse({**unknown}, "its workers are real processes of its own")
         return lay_out(settings, choose_launcher(settings))
 
     @contextmanager
@@ -144,19 +135,20 @@ class TcpBackend(Backend):
     def store(
         self, plan: Plan, output: Path | None, overwrite: bool, settings: Settings
     ) -> Iterator[OutputStore]:
-        if not (folder := settings.resume or settings.checkpoint):
+        if not (named := settings.resume or settings.checkpoint):
             with super().store(plan, output, overwrite, settings) as store:
                 yield store
             return
         from mrsim_tcp.checkpoint import Checkpoint
 
-        folder = Path(folder).expanduser().resolve()
+        folder = Path(named).expanduser().resolve()
         if Path(settings.checkpoint or folder).expanduser().resolve() != folder:
             raise MrsimError("--resume goes on writing to its own folder. Leave out --checkpoint.")
         if output:
             check_output(output, overwrite, plan.paths)
-        for path in filter(None, (output, settings.trace, settings.key)):
-            if (path := Path(path).resolve()).is_relative_to(folder) or folder.is_relative_to(path):
+        for other in filter(None, (output, settings.trace, settings.key)):
+            path = Path(other).resolve()
+            if path.is_relative_to(folder) or folder.is_relative_to(path):
                 raise MrsimError(f"{path} and the checkpoint {folder} overlap. Keep them apart.")
         pack_program(plan.program)  # which marks the user's modules as part of the job
         hosts = [host.host for host in choose_launcher(settings).hosts]
@@ -166,10 +158,10 @@ class TcpBackend(Backend):
         try:
             yield OutputStore(plan, output, overwrite, work=folder)
             saved.finished = True
-        except BaseException:
+        except BaseException as error:
             saved.finished = not saved.holds_work
-            if saved.holds_work:
-                print(f"The work so far is kept. Go on with --resume {folder}", file=sys.stderr)
+            if saved.holds_work and isinstance(error, MrsimError):
+                error.args = (f"{error}\nThe work so far is kept, for --resume {folder}",)
             raise
         finally:
             self._kept_open, self._saved = False, None
@@ -191,7 +183,7 @@ class TcpBackend(Backend):
         running = self._running = self._running or _Running(job.settings, job.cluster, self._saved)
         pool = running.pool
         try:
-            pool.janitor.answer_for(pool.folder, *([] if self._saved else [job.store.work]))
+            pool.guard(*([] if self._saved else [job.store.work]))
             if fresh:
                 running.start()
             in_place = _reads_in_place(job.settings, pool.launcher.local)
@@ -202,7 +194,7 @@ class TcpBackend(Backend):
             raise MrsimError(f"The master cannot go on: {error.strerror}{where}.") from None
         finally:
             if self._kept_open:
-                pool.janitor.answer_for(pool.folder)
+                pool.guard()
             else:
                 self.close()
 

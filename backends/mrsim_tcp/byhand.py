@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from mrsim.errors import MrsimError
-from mrsim_tcp.keeper import Keeper
+from mrsim_tcp.keeper import Keeper, start_worker
 from mrsim_tcp.keys import read_key
 from mrsim_tcp.processes import ABANDONED, DISMISSED, REFUSED
 from mrsim_tcp.wire import Invitation
@@ -31,7 +31,7 @@ def join(
         scratch=scratch,
         folder=f"mrsim-{secrets.token_hex(6)}",
     )
-    code = Keeper(msgspec.to_builtins(invitation)).run(reboots=False)
+    code = Keeper(msgspec.to_builtins(invitation)).run(start_worker(), reboots=False)
     if code == REFUSED:
         raise SystemExit(code)  # the worker has said why
     if code == ABANDONED:

@@ -101,7 +101,7 @@ class Checkpoint:
         """Start the driver where the last master stopped, if any did. Returns the job's clock."""
         decisions = self._decisions.read_bytes() if self._decisions.exists() else b""
         driver.checkpoints = decisions.split(b"\n")[:-1]  # the last may have been cut short
-        earlier = Trace.load(self._trace).records if driver.checkpoints else []
+        earlier = Trace.load(self._trace).records if self._trace.exists() else []
         earlier = [record for record in earlier if not isinstance(record, JobEnded)]
         driver.start(earlier)
         self._decisions.touch()

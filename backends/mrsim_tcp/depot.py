@@ -15,7 +15,6 @@ from mrsim.jobs.store import OutputStore
 from mrsim_tcp import wire
 from mrsim_tcp.blockfile import write_block
 from mrsim_tcp.channel import Channel, Unreachable
-from mrsim_tcp.throttle import Throttle
 from mrsim_tcp.transfer import answer, receive_into, whole
 
 _INLINE_BYTES = 256 * 1024  # of input in memory; more goes as a block, to leave orders quick
@@ -36,7 +35,6 @@ class Depot:
         self._folder, self._numbers = folder, itertools.count()
         self._program = folder / "program"
         self._program.write_bytes(program)
-        self._throttle = Throttle()  # never set: the master's side runs free
         self._packing = asyncio.Semaphore(_PACKED_AT_ONCE)
         self.open = True
 
@@ -51,7 +49,7 @@ class Depot:
         try:
             match request:
                 case wire.GetProgram():
-                    await answer(channel, [whole(self._program)], self._throttle, wire.STORE_S)
+                    await answer(channel, [whole(self._program)], (), wire.STORE_S)
                 case wire.GetBlock() if 0 <= request.index < len(self._plan.splits):
                     await self._send_block(channel, request.index)
                 case wire.PutResult():
@@ -74,7 +72,7 @@ class Depot:
         async with self._packing:
             try:
                 await asyncio.to_thread(write_block, split, path)
-                await answer(channel, [whole(path)], self._throttle, wire.STORE_S)
+                await answer(channel, [whole(path)], (), wire.STORE_S)
             finally:
                 path.unlink(missing_ok=True)
 
@@ -88,7 +86,7 @@ class Depot:
         try:
             for name, size in request.files:
                 with (partial / name).open("wb") as file:
-                    await receive_into(channel, file, size, self._throttle, wire.STORE_S)
+                    await receive_into(channel, file, size, (), wire.STORE_S)
             if self.open and not pending.exists():
                 partial.rename(pending)
         finally:

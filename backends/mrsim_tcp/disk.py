@@ -1,5 +1,6 @@
 """A job's files on one worker: its program, its blocks of input, and its attempts' folders."""
 
+import os
 import shutil
 from itertools import accumulate
 from pathlib import Path
@@ -54,11 +55,12 @@ class Disk:
     def find_block(self, index: int) -> Range | None:
         return whole(self.block(index)) if self.block(index).exists() else None
 
-    def attempt(self, attempt: Attempt) -> Path:
-        return self._attempts / str(attempt)
+    def attempt(self, attempt: Attempt) -> str:
+        """Its folder, as text: making a Path takes as long as a tenth of a small task."""
+        return f"{self._attempts}{os.sep}{attempt}"
 
     def add_output(self, attempt: Attempt, partition_bytes: list[int]) -> None:
-        path = str(self._attempts.joinpath(str(attempt), MAP_OUTPUT))
+        path = f"{self.attempt(attempt)}{os.sep}{MAP_OUTPUT}"
         self._outputs[attempt] = (path, [0, *accumulate(partition_bytes)])
         if self._durable:
             with self._index.open("ab") as index:

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import os
 import shutil
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -20,6 +19,7 @@ from mrsim_tcp import wire
 from mrsim_tcp.calls import PROGRESS, Compute, Reply
 from mrsim_tcp.channel import Unreachable
 from mrsim_tcp.runners import Runner
+from mrsim_tcp.throttle import pass_through
 from mrsim_tcp.transfer import Range, receive_into, send_ranges, whole
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _READ, _WRITE = 0.05, 0.05  # the shares of a step's progress before and after c
 class Execution:
     def __init__(self, shift: "Shift", attempt: Attempt) -> None:
         self.shift, self.attempt = shift, attempt
-        self.folder = shift.disk.attempt(attempt)
+        self._folder = shift.disk.attempt(attempt)
         self.spans: list[Span] = []
         self._reported = 0  # spans that the master has, and that will not change
         self._activity: Activity | None = None
@@ -41,6 +41,10 @@ class Execution:
         self._segments: dict[Attempt, Range] = {}  # a reduce's input
         self._runner: Runner | None = None
         self._progress = 0.0
+
+    @property
+    def folder(self) -> Path:
+        return Path(self._folder)
 
     def begin(self, step: StartMap | Fetch | StartReduce) -> None:
         self._progress = 0.0
@@ -74,13 +78,13 @@ class Execution:
 
     async def _map(self, step: StartMap) -> Outcome:
         shift, order = self.shift, self.shift.orders[self.attempt]
-        call = Compute(self.attempt.task.index, str(self.attempt), str(self.folder), step.skip)
+        call = Compute(self.attempt.task.index, str(self.attempt), self._folder, step.skip)
         self._locality, source, copy = "node", shift.name, None
         if order.split:
             call.split = order.split
         elif block := shift.disk.find_block(call.index):
             self._doing("read")
-            await shift.throttle.use(block[2], shift.throttle.disk)
+            await pass_through(block[2], shift.throttle.disk)
             call.block = block[0]
         else:
             self._doing("read")
@@ -124,10 +128,10 @@ class Execution:
 
     async def _reduce(self, step: StartReduce) -> Outcome:
         throttle, inputs = self.shift.throttle, step.inputs()
-        call = Compute(self.attempt.task.index, str(self.attempt), str(self.folder), step.skip)
+        call = Compute(self.attempt.task.index, str(self.attempt), self._folder, step.skip)
         call.segments = [self._segments[output.attempt] for output in inputs]
         self._doing("read")
-        await throttle.use(sum(length for _, _, length in call.segments), throttle.disk)
+        await pass_through(sum(length for _, _, length in call.segments), throttle.disk)
         reply = await self._compute(call)
         if reply.receipt is None:
             return self._fail(reply)
@@ -179,7 +183,8 @@ class Execution:
             self.folder.mkdir(exist_ok=True)
             with (self.folder / f"fetched-{lane}").open("ab") as file:
                 offset = file.tell()
-                await receive_into(channel, file, total, shift.throttle, shift.patience_s, advance)
+                paces = shift.throttle.inbound(source)
+                await receive_into(channel, file, total, paces, shift.patience_s, advance)
         for output, size in zip(outputs, sizes, strict=False):
             if size >= 0:
                 self._segments[output] = (file.name, offset, size)
@@ -203,19 +208,20 @@ class Execution:
 
     async def _write(self, receipt: Receipt) -> None:
         """Take the disk's time over the output, and put final files in the master's store."""
-        shift, result = self.shift, self.folder / RESULT
+        shift = self.shift
         self._doing("write")
         if receipt.partition_bytes:
-            await shift.throttle.use(receipt.bytes_out, shift.throttle.disk)
+            await pass_through(receipt.bytes_out, shift.throttle.disk)
         if not receipt.has_files:
             return
+        result = self.folder / RESULT
         files = [whole(path) for path in result.iterdir()]
         if not self._move_nearby(result):
             names = [(Path(path).name, size) for path, _, size in files]
             async with shift.neighbours.connection(wire.MASTER, wire.STORE_S) as channel:
                 channel.send(wire.PutResult(shift.begin.job, self.attempt, names))
                 for file in files:
-                    await send_ranges(channel, [file], shift.throttle, wire.STORE_S)
+                    await send_ranges(channel, [file], shift.throttle.to_master, wire.STORE_S)
                 await channel.receive(wire.SIZES, wire.STORE_S)
             await asyncio.to_thread(shutil.rmtree, result, ignore_errors=True)
         if not receipt.partition_bytes:
@@ -223,9 +229,9 @@ class Execution:
 
     def _move_nearby(self, result: Path) -> bool:
         nearby = self.shift.begin.nearby
-        if nearby and nearby.pending and not self.shift.throttle.paced:
+        if nearby and nearby.pending and not self.shift.throttle.to_master:
             with suppress(OSError):  # the store is on another file system
-                result.rename(os.path.join(nearby.pending, str(self.attempt)))  # noqa: PTH118
+                result.rename(Path(nearby.pending, str(self.attempt)))
                 return True
         return False
 

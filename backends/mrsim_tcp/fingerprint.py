@@ -6,7 +6,8 @@ A pickle will not do: it differs from one process to the next.
 import hashlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from random import Random
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -65,9 +66,12 @@ def _parts(thing: Any) -> Iterable[Any]:
         if isinstance(thing, type):
             return [value for name, value in vars(thing).items() if not name.startswith("_abc")]
         used = [thing.__globals__.get(name) for name in _names(thing.__code__)]
-        cells = [cell.cell_contents for cell in thing.__closure__ or ()]
-        return thing.__code__, thing.__defaults__, thing.__kwdefaults__, used, cells
+        return thing.__code__, thing.__defaults__, thing.__kwdefaults__, used, thing.__closure__
+    if isinstance(thing, Random):  # its state is new in every process
+        return ()
     try:
+        if isinstance(thing, CellType):
+            return [thing.cell_contents]
         reduced = thing.__reduce_ex__(4)
     except Exception:  # nothing inside can be seen, as with a compiled pattern or a lock
         return [type(thing).__name__, getattr(thing, "pattern", None)]

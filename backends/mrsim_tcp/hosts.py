@@ -9,7 +9,8 @@ from mrsim.errors import MrsimError
 from mrsim.files import read_text, suggest
 from mrsim.settings import MAX_MACHINES
 
-_COLUMNS = ["host", "rack", "slots", "python", "scratch"]
+_USUAL = ["host", "rack", "slots"]
+_COLUMNS = [*_USUAL, "python", "scratch"]
 _ALIASES = {"hosts": "host", "hostname": "host", "name": "host", "slot": "slots", "cores": "slots"}
 _HOST = re.compile(r"(ssh://)?[\w\[][\w.@:%\[\]-]*")
 _FORM = "Write a line as `host rack slots`, such as `lab1 r0 4`; rack and slots may be left out."
@@ -33,7 +34,7 @@ def read_hosts(source: str | Path | list[str]) -> list[Host]:
     name = source if is_file else "hosts"
     rows = [(n, _fields(str(line))) for n, line in enumerate(lines, 1)]
     rows = [(n, fields) for n, fields in rows if any(fields)]
-    columns = _COLUMNS[:3]
+    columns = _USUAL
     for position, (number, fields) in enumerate(rows):
         names = [_ALIASES.get(field.lower(), field.lower()) for field in fields]
         if "host" in names and (len(names) > 1 or not position):  # a header, under any title
@@ -70,6 +71,11 @@ def _host(fields: list[str], columns: list[str], where: str) -> Host:
             raise MrsimError(f"{where}: {field!r} is one field too many. {_FORM}")
         elif field:
             given[columns[position]] = field
+    if columns is _USUAL and len(fields) == 2 and fields[1].isdecimal():
+        number = fields[1]
+        raise MrsimError(
+            f"{where}: {number} could be either. Write slots={number} or rack={number}."
+        )
     if not _HOST.fullmatch(host := given.pop("host", "")):
         raise MrsimError(f"{where}: {host!r} is not a host's name. {_FORM}")
     try:

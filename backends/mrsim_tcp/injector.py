@@ -8,6 +8,7 @@ from mrsim.cluster.conditions import Conditions
 from mrsim.cluster.faults import Fault, MasterCrash, Partition, duration_s
 from mrsim.cluster.model import Machine
 from mrsim_tcp import wire
+from mrsim_tcp.pacing import Pacer
 from mrsim_tcp.throttle import Limits
 
 if TYPE_CHECKING:
@@ -20,6 +21,10 @@ class Injector:
         job = session.driver.submission
         self.conditions = Conditions(job.cluster, job.settings.seed)
         self._states: dict[str, str] = {}  # of the machines that a fault has touched
+        self._pacer = None
+        if job.settings.pace or job.settings.pace_disk:
+            table = self._pool.folder / f"paces-{next(self._pool.jobs)}"
+            self._pacer = Pacer(job.cluster, job.settings, self.conditions, table)
 
     async def keep_time(self) -> None:
         while (at_s := self._driver.next_fault_s) < math.inf:
@@ -43,7 +48,7 @@ class Injector:
             paused = "paused" if conditions.paused(name) else "up"
             self._switch(name, "down" if conditions.down(name) else paused)
         for link in list(session.working):
-            if link.name in touched or isinstance(fault, Partition):
+            if link.name in touched or isinstance(fault, Partition) or self._pacer:
                 link.post(self.weather(session.machines[link.name]))
         if isinstance(fault, MasterCrash):
             if active:
@@ -74,6 +79,8 @@ class Injector:
     def _limits(self, machine: Machine) -> Limits:
         """A slow disk or link runs at its share of the rate that the cluster gives it."""
         cpu, disk, link = (self.conditions.speed(machine.name, r) for r in ("cpu", "disk", "link"))
+        if self._pacer and machine.name in self._pool.launches:
+            return Limits(cpu, pacing=self._pacer.pacing(machine))
         return Limits(
             cpu_share=cpu,
             disk_bytes_per_s=machine.disk_bytes_per_s * disk if disk < 1 else None,

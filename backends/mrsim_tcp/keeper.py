@@ -22,6 +22,11 @@ from mrsim_tcp.processes import DISMISSED, OWN_GROUP, REFUSED, module_command, s
 REBOOT_S = 1.0  # after a death that no fault had scheduled
 
 
+def start_worker() -> "subprocess.Popen[bytes]":
+    """It waits for its invitation, and ends if its input does."""
+    return subprocess.Popen(module_command("worker"), 0, stdin=subprocess.PIPE, **OWN_GROUP)
+
+
 class Keeper:
     def __init__(self, invitation: dict[str, Any]) -> None:
         scratch = Path(invitation["scratch"] or tempfile.gettempdir()).expanduser()
@@ -32,7 +37,7 @@ class Keeper:
         self._state = "up"
         self.events: SimpleQueue[str | subprocess.Popen[bytes]] = SimpleQueue()
 
-    def run(self, reboots: bool) -> int:
+    def run(self, first: "subprocess.Popen[bytes]", reboots: bool) -> int:
         """Until the order `exit`, or the worker's own end. Returns an exit code."""
         signal.signal(signal.SIGTERM, lambda *_: self.events.put("exit"))
         if sys.platform != "win32":
@@ -44,6 +49,7 @@ class Keeper:
         if sys.platform != "win32" and self._folder.stat().st_uid != os.getuid():
             sys.exit(f"{self._folder} belongs to another user. Choose another --scratch.")
         try:
+            self._invite(first)
             return self._serve(reboots)
         finally:
             self._kill()
@@ -51,7 +57,6 @@ class Keeper:
                 shutil.rmtree(self._folder, ignore_errors=True)
 
     def _serve(self, reboots: bool) -> int:
-        self._boot()
         while True:
             try:
                 event = self.events.get(timeout=REBOOT_S)
@@ -79,13 +84,12 @@ class Keeper:
             self._kill()
         elif self._worker is None:
             if state == "up":
-                self._boot()
+                self._invite(start_worker())
         elif state != before:
             signal_group(self._worker.pid, "suspend" if state == "paused" else "resume")
 
-    def _boot(self) -> None:
-        command, pipe = module_command("worker"), subprocess.PIPE
-        worker = self._worker = subprocess.Popen(command, 0, stdin=pipe, **OWN_GROUP)
+    def _invite(self, worker: "subprocess.Popen[bytes]") -> None:
+        self._worker = worker
         assert worker.stdin
         with suppress(OSError):  # killed already
             worker.stdin.write(json.dumps(self._invitation).encode() + b"\n")
@@ -109,6 +113,7 @@ class Keeper:
 
 
 def main() -> None:
+    first = start_worker()  # while the master is still making the key
     orders = open(0, encoding="utf-8", closefd=False)  # noqa: SIM115
     if not (invitation := orders.readline()):
         return
@@ -121,7 +126,7 @@ def main() -> None:
         keeper.events.put("exit")
 
     threading.Thread(target=listen, daemon=True).start()
-    os._exit(keeper.run(reboots=True))
+    os._exit(keeper.run(first, reboots=True))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import socket
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 
 from mrsim.errors import MrsimError
 from mrsim.settings import Settings
@@ -73,6 +74,8 @@ class Ssh(Launcher):
         super().__init__(settings)
         self.hosts = read_hosts(settings.hosts)
         self._options = ["-F", settings.ssh_config] if settings.ssh_config else []
+        if settings.ssh_config and not Path(settings.ssh_config).exists():
+            raise MrsimError(f"There is no file {settings.ssh_config}. Check --ssh-config.")
 
     def command(self, host: Host) -> list[str]:
         python, *arguments = self.keeper(host)

@@ -8,6 +8,7 @@ from mrsim.errors import MrsimError
 from mrsim.runtime.clusters import adjust, make_cluster
 from mrsim.settings import Settings
 from mrsim_tcp.launchers import Launcher
+from mrsim_tcp.pacing import with_paced_rates
 from mrsim_tcp.processes import usable_cores
 
 # A timeout that is too short only wastes work, but twelve missed beats is rare even under load.
@@ -53,7 +54,8 @@ def lay_out(settings: Settings, launcher: Launcher) -> Cluster:
     machines = list(cluster.machines)
     for number, host in enumerate(hosts[:count]):
         machines[number] = fit(machines[number], settings, host.rack, host.slots)
-    return adjust(replace(cluster, machines=tuple(machines)), settings)
+    cluster = adjust(replace(cluster, machines=tuple(machines)), settings)
+    return with_paced_rates(cluster, settings, launcher.local)
 
 
 def fit(machine: Machine, settings: Settings, rack: str | None, slots: int | None) -> Machine:

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from mrsim_tcp.session import Session
 
 JOIN_TIMEOUT_S = 60.0
+_HANG_UP_S = 2.0  # a host that takes longer is out of reach, and cleans up when it finds out
 _EXIT_S = 15.0  # for the keepers to clean up
 
 
@@ -54,11 +56,19 @@ class Pool:
         self._changed = asyncio.Event()
         self._failure: BaseException | None = None
         self._refusal = ""
+        self._unreachable: set[str] = set()
         self._server: Server | None = None
         self._id = saved.id if saved else secrets.token_hex(6)
         self.folder = Path(tempfile.gettempdir(), f"mrsim-{secrets.token_hex(6)}")
-        self.janitor = Janitor()
-        self.janitor.answer_for(self.folder)
+        self._folders = [self.folder]  # on this machine, to be gone in the end
+        self._guarded: tuple[Path, ...] = ()
+        self._janitor = Janitor()
+        self.guard()
+
+    def guard(self, *folders: Path) -> None:
+        """Have these removed too, if this process is killed before the next call."""
+        self._guarded = folders
+        self._janitor.answer_for(*self._folders, *folders)
 
     async def start(self) -> None:
         """Listen, start the workers, and wait until all have joined."""
@@ -83,6 +93,16 @@ class Pool:
                 self.launches[name].order(self._invitation(name, host))
         await self.until_joined(self.names)
 
+    async def revive(self) -> None:
+        """Start anew the machines whose keepers have ended, as when a connection broke."""
+        for name in [name for name, launch in self.launches.items() if launch.exited]:
+            self._id, host = secrets.token_hex(6), self._hosts.get(name, Host("localhost"))
+            self.drop(name)
+            self.launches[name].hang_up()
+            self._launch(name, host)
+            self.launches[name].order(self._invitation(name, host))
+        await self.until_joined(self.names)
+
     def _launch(self, name: str, host: Host) -> None:
         if command := self.launcher.command(host):
             loop = asyncio.get_running_loop()
@@ -93,6 +113,11 @@ class Pool:
         scratch = host.scratch or self._settings.scratch
         if self._saved and self.launcher.local and not scratch:
             scratch = str(self._saved.folder)
+        folder = f"mrsim-{self._id}-{name}"
+        if self.launcher.local and not self._saved:  # in case its keeper is killed too
+            scratch = str(Path(scratch or tempfile.gettempdir()).expanduser().absolute())
+            self._folders.append(Path(scratch, folder))
+            self.guard(*self._guarded)
         invitation = wire.Invitation(
             hosts=self.launcher.master_addresses() if everywhere else [self._listen],
             port=self.port,
@@ -100,7 +125,7 @@ class Pool:
             patience_s=self.patience_s / 2,  # so that its own message comes first
             name=name,
             scratch=scratch,
-            folder=f"mrsim-{self._id}-{name}",
+            folder=folder,
             keep=self._saved is not None,
         )
         return msgspec.json.encode(invitation).decode()
@@ -157,6 +182,14 @@ class Pool:
             f"The worker {who} did not join within {self.patience_s:g} s. Check that the host "
             f"is up and can reach this machine's port {self.port}, or raise --join-timeout-s.{said}"
         )
+
+    def check_anyone_is_left(self) -> bool:
+        """Raises if every keeper has ended, and no worker can come in their place."""
+        launches = self.launches.values()
+        if not self.links and not self._settings.key and all(each.exited for each in launches):
+            said = max((launch.last_words for launch in launches), key=len)
+            raise MrsimError(f"Every worker has ended. Check their machines.\n{said}".strip())
+        return True
 
     # Connections
 
@@ -219,19 +252,26 @@ class Pool:
             if self._saved and self._saved.finished:
                 launch.order("drop")
             launch.hang_up()
+        with suppress(Exception):
+            async with asyncio.timeout(_HANG_UP_S):
+                await self.until(lambda: not self.links)
+        self._unreachable = set() if self.launcher.local else set(self.links)
         await self.tasks.cancel()
         if self._server:
             self._server.close()
 
     def close(self) -> None:
         """After `dismiss`, or in its place: wait until nothing is left."""
-        shutil.rmtree(self.folder, ignore_errors=True)
-        self.janitor.answer_for()
-        launches, until_s = [self.janitor, *self.launches.values()], time.monotonic() + _EXIT_S
-        for launch in launches:
+        until_s = time.monotonic() + _EXIT_S
+        for launch in self.launches.values():
             launch.hang_up()
-        for launch in launches:
-            launch.wait(until_s)
+        for name, launch in self.launches.items():
+            launch.wait(0 if name in self._unreachable else until_s)
+        for folder in self._folders:
+            shutil.rmtree(folder, ignore_errors=True)
+        self._janitor.answer_for()
+        self._janitor.hang_up()
+        self._janitor.wait(until_s + _EXIT_S)
 
 
 def _listen_on(host: str, port: int) -> Server:

@@ -11,12 +11,12 @@ import threading
 import time
 import traceback
 from pathlib import Path
-from queue import SimpleQueue
 
 import msgspec
 
+from mrsim.jobs.context import TaskContext
 from mrsim.jobs.errors import TaskError
-from mrsim.jobs.tasks import Program, Segment, TaskContext, run_map, run_reduce
+from mrsim.jobs.tasks import Program, Segment, run_map, run_reduce
 from mrsim.runtime.receipts import LOG_TAIL_BYTES, log_tail
 from mrsim_tcp.blockfile import read_block
 from mrsim_tcp.calls import CPU_SHARE, PROGRESS, RECORD, Compute, Load, Reply, open_dial
@@ -94,6 +94,18 @@ def _stray_output() -> str:
     return text
 
 
+def _follow_worker(pid: int) -> None:
+    """Die with the worker, even in mid-task and with no keeper left."""
+    if sys.platform == "win32":
+        import psutil
+
+        psutil.Process(pid).wait()
+    else:
+        while os.getppid() == pid:
+            time.sleep(0.5)
+    signal_tree(os.getpid(), "kill")
+
+
 def main() -> None:
     # The pipes move aside, so that the user's code can neither read calls nor garble replies.
     calls, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -101,17 +113,10 @@ def main() -> None:
     os.dup2(2, 1)
     faulthandler.enable(all_threads=False)
     runner = Runner(Path(sys.argv[1]))
-    waiting: SimpleQueue[bytes] = SimpleQueue()
-
-    def listen() -> None:
-        while header := calls.read(LENGTH.size):
-            waiting.put(calls.read(LENGTH.unpack(header)[0]))
-        signal_tree(os.getpid(), "kill")  # the worker is gone
-
-    threading.Thread(target=listen, daemon=True).start()
+    threading.Thread(target=_follow_worker, args=(int(sys.argv[2]),), daemon=True).start()
     decode = msgspec.msgpack.Decoder(Load | Compute).decode
-    while True:
-        call = decode(waiting.get())
+    while header := calls.read(LENGTH.size):
+        call = decode(calls.read(LENGTH.unpack(header)[0]))
         reply = runner.load(call) if isinstance(call, Load) else runner.compute(call)
         replies.write(frame(msgspec.msgpack.encode(reply)))
         replies.flush()
@@ -122,4 +127,5 @@ if __name__ == "__main__":
         main()
     except BaseException:
         traceback.print_exc()
+    finally:
         os._exit(1)  # a thread that the user's code left must not keep this process alive

@@ -2,6 +2,9 @@
 
 import asyncio
 import itertools
+import os
+import re
+import shutil
 import signal
 import subprocess
 from contextlib import suppress
@@ -15,6 +18,9 @@ from mrsim_tcp.calls import CPU_SHARE, DIAL_BYTES, PROGRESS, RECORD, Compute, Lo
 from mrsim_tcp.frames import Unframer, frame
 from mrsim_tcp.processes import module_command, signal_tree
 
+_OWN_FRAME = re.compile(
+    r'  File "(<frozen runpy>|.*[/\\](mrsim[/\\]jobs|mrsim_tcp)[/\\]\w+\.py)".*\n'
+)
 _decode = msgspec.msgpack.Decoder(Reply).decode
 
 
@@ -30,7 +36,7 @@ class Runner(asyncio.SubprocessProtocol):
         self._reply: asyncio.Future[Reply] | None = None
 
     async def start(self) -> None:
-        command = [*module_command("runner"), str(self._dial_file)]
+        command = [*module_command("runner"), str(self._dial_file), str(os.getpid())]
         with self._output_file.open("w+b") as output:
             self._process, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: self, *command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=output
@@ -76,13 +82,16 @@ class Runner(asyncio.SubprocessProtocol):
             file.seek(max(0, file.seek(0, 2) - LOG_TAIL_BYTES))
             last_words = file.read().decode(errors="replace")
         where = f" on record {record + 1:,} of the task" if record >= 0 else ""
+        last_words = _OWN_FRAME.sub("", last_words)
         error = f"{last_words}The process that ran the job's code died{where}: {how}."
         return Reply(log=last_words, error=error, record=record if record >= 0 else None)
 
 
 class Runners:
     def __init__(self, folder: Path) -> None:
-        self._stems = (folder / f"runner-{number}" for number in itertools.count())
+        shutil.rmtree(folder, ignore_errors=True)  # an earlier life's
+        folder.mkdir(exist_ok=True)
+        self._stems = (folder / f"{os.getpid()}-{number}" for number in itertools.count())
         self._all: list[Runner] = []
         self._idle: list[Runner] = []
         self._cpu_share = 1.0

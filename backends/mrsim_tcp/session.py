@@ -58,9 +58,9 @@ class Session:
     def now(self) -> float:
         return round(time.perf_counter() - self._origin_s, 6)
 
-    async def run(self, began_s: float) -> None:
+    async def run(self, began_s: float, more_to_come: bool) -> None:
         pool, driver = self.pool, self.driver
-        await pool.until_joined(pool.names)
+        await pool.revive()
         self._survey()
         self.injector = Injector(self)
         pool.session = self
@@ -68,7 +68,7 @@ class Session:
             await self._set_up()
             setup_s = time.perf_counter() - began_s
             self._start()
-            await pool.until(lambda: driver.verdict)
+            await pool.until(lambda: driver.verdict or not pool.check_anyone_is_left())
             assert driver.verdict
             self.observer.cut_short(driver.verdict.t, "killed", None)
             self.observer.sample(driver.verdict.t)
@@ -78,6 +78,9 @@ class Session:
             for link in pool.links.values():
                 link.end_job(keep=self._saved is not None)
             await self.tasks.cancel()
+            if more_to_come:
+                self.injector.heal()
+            del self.injector  # with no cycle, a result's scratch files go as soon as it does
 
     # Before time 0
 
@@ -261,7 +264,11 @@ class Session:
         timer.cancel()
         while not self.driver.verdict:
             self._tell_master(Tick())
+            slept_s = self.now()
             await asyncio.sleep(heartbeat_s)
+            if self.now() - slept_s > 2 * heartbeat_s:
+                # This process stood still, as after Ctrl-Z: read the mail before blaming anyone.
+                await asyncio.sleep(heartbeat_s)
             if not self.driver.verdict:
                 self.observer.sample(self.now())
 

@@ -44,6 +44,7 @@ class Shift:
         self._master = node.master
         self._executions: dict[Attempt, Execution] = {}
         self._log = OutputLog()
+        self._cpu_s = 0.0
         self._clock_s = -math.inf  # the master's clock, less this one
         self.tasks.start(self._prepare())
 
@@ -140,7 +141,7 @@ class Shift:
                         channel,
                         file,
                         total,
-                        self.throttle,
+                        self.throttle.inbound(source),
                         patience_s,
                         lambda n: on_piece(n, total),
                     )
@@ -172,6 +173,7 @@ class Shift:
                 for entry in message.entries:
                     self._log.append(entry)
             case wire.Go():
+                self._cpu_s = time.process_time()
                 self.tasks.start(self._beat())
 
     def _outputs(self, outputs: int | list[MapOutput]) -> Iterable[MapOutput]:
@@ -192,6 +194,8 @@ class Shift:
 
     def ended(self, over: wire.Over) -> None:
         del self._executions[over.attempt]
+        before_s, self._cpu_s = self._cpu_s, time.process_time()
+        over.record.worker_cpu_s = round(self._cpu_s - before_s, 6)
         self._report_traffic()
         self._master.post(over)
 

@@ -1,11 +1,12 @@
-"""Moving ranges of files over a channel, through a throttle."""
+"""Moving ranges of files over a channel, at the pace of the disks and links on their way."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
 from mrsim_tcp.channel import Channel, Unreachable
-from mrsim_tcp.throttle import Throttle
+from mrsim_tcp.throttle import Pace, pass_through, piece_bytes
 
 Range = tuple[str, int, int]  # a path, an offset and a length
 
@@ -14,14 +15,14 @@ def whole(path: Path) -> Range:
     return str(path), 0, path.stat().st_size
 
 
-def _pieces(ranges: Iterable[Range], throttle: Throttle) -> Iterator[bytes]:
+def _pieces(ranges: Iterable[Range], paces: Sequence[Pace]) -> Iterator[bytes]:
     """The ranges' bytes back to back: large ones cut up, and small ones joined."""
     parts: list[bytes] = []
-    room = throttle.piece_bytes
+    room = piece_bytes(paces)
     for path, offset, left in ranges:
         if not left:
             continue
-        with Path(path).open("rb", buffering=0) as file:
+        with io.FileIO(path) as file:
             file.seek(offset)
             while left:
                 if not (data := file.read(min(left, room))):
@@ -30,33 +31,33 @@ def _pieces(ranges: Iterable[Range], throttle: Throttle) -> Iterator[bytes]:
                 left, room = left - len(data), room - len(data)
                 if not room:
                     yield b"".join(parts)
-                    parts, room = [], throttle.piece_bytes
+                    parts, room = [], piece_bytes(paces)
     if parts:
         yield b"".join(parts)
 
 
 async def send_ranges(
-    channel: Channel, ranges: Iterable[Range], throttle: Throttle, patience_s: float
+    channel: Channel, ranges: Iterable[Range], paces: Sequence[Pace], patience_s: float
 ) -> None:
-    for piece in _pieces(ranges, throttle):
-        await throttle.use(len(piece), throttle.disk, throttle.sending)
+    for piece in _pieces(ranges, paces):
+        await pass_through(len(piece), paces)
         channel.write(piece)
         await channel.drain(patience_s)
 
 
 async def answer(
-    channel: Channel, found: Sequence[Range | None], throttle: Throttle, patience_s: float
+    channel: Channel, found: Sequence[Range | None], paces: Sequence[Pace], patience_s: float
 ) -> None:
     """Answer a Get."""
     channel.send([-1 if item is None else item[2] for item in found])
-    await send_ranges(channel, filter(None, found), throttle, patience_s)
+    await send_ranges(channel, filter(None, found), paces, patience_s)
 
 
 async def receive_into(
     channel: Channel,
     file: IO[bytes],
     size: int,
-    throttle: Throttle,
+    paces: Sequence[Pace],
     patience_s: float,
     on_piece: Callable[[int], None] | None = None,
 ) -> None:
@@ -64,7 +65,7 @@ async def receive_into(
         piece = await channel.read(patience_s)
         if len(piece) > size:
             raise Unreachable("it sent more than it had announced")
-        await throttle.use(len(piece), throttle.receiving, throttle.disk)
+        await pass_through(len(piece), paces)
         file.write(piece)
         size -= len(piece)
         if on_piece:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import ssl
 import sys
 import threading
@@ -28,8 +27,6 @@ class Node:
     def __init__(self, invitation: wire.Invitation) -> None:
         self._invitation = invitation
         self.folder = Path(invitation.folder)
-        shutil.rmtree(self.folder / "runners", ignore_errors=True)
-        (self.folder / "runners").mkdir(exist_ok=True)
         self.runners, self.throttle = Runners(self.folder / "runners"), Throttle()
         self._tasks = Tasks(self.crash)
         self._shift: Shift | None = None
@@ -137,12 +134,14 @@ class Node:
                 else:
                     find = shift.disk.find_partition
                     found = [find(output, request.partition) for output in request.outputs]
-                await answer(channel, found, self.throttle, wire.STORE_S)
+                await answer(channel, found, self.throttle.to_workers, wire.STORE_S)
 
 
 async def main() -> None:
     keeper = open(0, "rb", closefd=False)  # noqa: SIM115
-    node = Node(msgspec.json.decode(keeper.readline(), type=wire.Invitation))
+    if not (invitation := keeper.readline()):
+        return
+    node = Node(msgspec.json.decode(invitation, type=wire.Invitation))
     loop = asyncio.get_running_loop()
 
     def watch_keeper() -> None:

@@ -33,18 +33,23 @@ def progress_bars() -> Iterator[list["Listener"]]:
 
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
     console = Console(file=sys.stderr)
-    with Progress(
+    progress = Progress(
         *columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
-    ) as progress:
-        bars = {str(kind): progress.add_task(f"{kind}s", total=None) for kind in KINDS}
-        phases: dict[str, counting.Progress] = {}
+    )
+    bars = {str(kind): progress.add_task(f"{kind}s", total=None) for kind in KINDS}
+    phases: dict[str, counting.Progress] = {}
 
-        def listen(record: Any) -> None:
-            if counting.count_tasks(phases, record):
-                for kind, phase in phases.items():
-                    progress.update(bars[kind], completed=phase.done, total=phase.total)
+    def listen(record: Any) -> None:
+        if counting.count_tasks(phases, record):
+            for kind, phase in phases.items():
+                progress.update(bars[kind], completed=phase.done, total=phase.total)
+            progress.start()  # no sooner: it would draw over what a backend says as it sets up
 
+    try:
         yield [listen]
+    finally:
+        if progress.live.is_started:
+            progress.stop()
 
 
 def print_summary(summary: "Summary", as_json: bool) -> None:

@@ -77,6 +77,8 @@ class Feed:
             if self._context.on_record:
                 self._context.on_record(ordinal)
             yield record
+        if self._context.on_record:
+            self._context.on_record(-1)  # no record is to blame for what follows
 
     @contextmanager
     def blaming(self, who: str, noun: str = "record") -> Iterator[None]:

@@ -1,0 +1,93 @@
+"""However a master ends, it leaves nothing behind but a checkpoint, which can be resumed."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from tcp.leftovers import eventually, processes
+
+import mrsim
+from mrsim.core.master import Master
+from mrsim.trace.replay import replay
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="it sends signals")
+
+
+@posix
+@pytest.mark.parametrize(
+    "signals",
+    [
+        ["SIGINT"],
+        pytest.param(["SIGINT", "SIGINT"], marks=pytest.mark.slow),
+        pytest.param(["SIGTERM"], marks=pytest.mark.slow),
+        ["SIGKILL"],
+    ],
+    ids="-".join,
+)
+def test_nothing_is_left_after_a_signal_not_even_a_suspended_worker(shell, signals):
+    master = shell.start_job("--machines", 2)
+    shell.wait_half_way()
+    processes(shell.tmpdir, "worker")[0].suspend()
+    for name in signals:
+        os.killpg(master.pid, getattr(signal, name))  # as a terminal does
+        assert eventually(lambda: len(processes(shell.tmpdir, "worker")) < 2)
+    code, errors = shell.ended(master)
+    assert code != 0 and "Traceback" not in errors and not shell.output.exists()
+    shell.assert_clean()
+
+
+def test_a_resumed_job_adopts_the_finished_maps_and_cleans_up(shell):
+    saved = shell.folder / "saved"
+    master = shell.start_job("--machines", 2, "--checkpoint", saved)
+    shell.wait_half_way()
+    with pytest.raises(mrsim.MrsimError, match="still running"):
+        mrsim.run(shell.job, shell.input, backend="tcp", resume=saved)
+    master.kill()
+    shell.assert_clean()
+    assert len(list(saved.rglob("map-output"))) == 4 and not shell.output.exists()
+    shell.release()
+    trace = shell.assert_right(shell.start_job("--machines", 2, "--resume", saved))
+    adopted = {name for name, row in trace.attempts().items() if row.counts and "e1" not in name}
+    assert adopted == {f"map-{index}.1" for index in range(4)} and replay(trace, Master)
+    assert not saved.exists()
+    shell.assert_clean()
+
+
+def test_a_checkpoint_serves_only_the_job_that_made_it(tmp_path):
+    (data := tmp_path / "n.txt").write_text("1\n2\nx\n")
+    saved = tmp_path / "saved"
+
+    def run(factor=1, **settings):
+        job = mrsim.Job(lambda key, value: [("n", factor * int(value))])
+        return mrsim.run(job, data, **{"backend": "tcp", "machines": 1, "maps": 3} | settings)
+
+    with pytest.raises(mrsim.MrsimError, match="holds no checkpoint"):
+        run(resume=saved)
+    with pytest.raises(mrsim.MrsimError, match="is not empty"):
+        run(checkpoint=tmp_path)
+    with pytest.raises(mrsim.MrsimError, match="overlap"):
+        run(checkpoint=saved, output=saved / "out")
+    with pytest.raises(mrsim.JobFailed):
+        run(checkpoint=saved)
+    with pytest.raises(mrsim.MrsimError, match="holds an unfinished job"):
+        run(checkpoint=saved)
+    for change, what in [({"factor": 2}, "code"), ({"maps": 2}, "maps"), ({"machines": 2}, "set")]:
+        with pytest.raises(mrsim.MrsimError, match=f"{what}.* differs"):
+            run(resume=saved, **change)
+    times = data.stat()
+    data.write_text("5\n2\nx\n")
+    with pytest.raises(mrsim.MrsimError, match="input differs"):
+        run(resume=saved)
+    data.write_text("1\n2\nx\n")
+    os.utime(data, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert list(run(resume=saved, skip_bad_records=True).pairs()) == [("n", 1), ("n", 2)]
+    assert not saved.exists()
+
+
+@pytest.mark.slow
+def test_a_few_rounds_of_the_soak():
+    soak = Path(__file__).with_name("soak.py")
+    subprocess.run([sys.executable, soak, "--rounds", "4"], check=True, timeout=300)

@@ -1,0 +1,108 @@
+"""Four hosts in network namespaces, reached through a real sshd."""
+
+import pytest
+from tcp.leftovers import eventually
+from tcp.netns import Hosts, why_unavailable
+
+import mrsim
+from mrsim.trace.records import WorkerFailed
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    if reason := why_unavailable():
+        pytest.skip(reason)
+    with Hosts(tmp_path_factory.mktemp("lab"), 4, disk_size="8m") as lab:
+        yield lab
+
+
+@pytest.fixture
+def start(lab, shell):
+    """Starts the shell's job on the hosts, with its code and input where they cannot see them."""
+    for name in ("job", "input"):
+        path = getattr(shell, name)
+        setattr(shell, name, path.replace(lab.private / path.name))
+    return lambda *more: shell.start_job(*lab.options, *more, prefix=lab.on_master())
+
+
+def assert_hosts_are_clean(lab):
+    def left():
+        return [thing for name in lab.names for thing in lab.processes(name) + lab.files(name)]
+
+    eventually(lambda: not left())
+    assert left() == []
+
+
+def test_a_job_survives_a_partition_on_hosts_that_share_no_file(lab, shell, start):
+    assert "No such file" in lab.ssh("h0", f"cat {shell.input}").stderr
+    master = start("--timeout-s", 1, "--replicas", 2, "--placement", "blind")
+    shell.wait_half_way()
+    first = next(row for row in mrsim.Trace.load(shell.trace).attempts().values() if row.counts)
+    host = f"h{first.worker[1:]}"  # it holds output that the reducers will miss
+    assert any("map-output" in str(path) for path in lab.files(host))
+    for process in lab.processes(host):
+        assert "PRIVATE KEY" not in str(process.cmdline()) + str(process.environ())
+    lab.cut_off(host)
+    try:
+        shell.wait_for(f'"worker":"{first.worker}","reason":"it is silent"')
+        shell.release()
+        shell.wait_for('"type":"job-ended"')  # with the host still cut off
+    finally:
+        lab.reconnect(host)
+    trace = shell.assert_right(master)
+    assert first.worker in {failed.worker for failed in trace.of(WorkerFailed)}
+    assert trace.attempts()[first.attempt].revoked
+    assert [machine.rack for machine in trace.header.cluster.machines] == ["r0", "r0", "r1", "r1"]
+    assert {"node"} < {row.ended.locality for row in trace.attempts().values() if row.ended}
+    assert_hosts_are_clean(lab)
+    shell.assert_clean()
+
+
+def test_remote_output_outlives_a_killed_master(lab, shell, start):
+    saved = lab.private / "saved"
+    master = start("--checkpoint", saved, "--machines", 2)
+    shell.wait_half_way()
+    master.kill()
+    assert eventually(lambda: not any(map(lab.processes, lab.names)))
+    shell.release()
+    trace = shell.assert_right(start("--resume", saved, "--machines", 2))
+    assert sum(row.counts and "e1" not in name for name, row in trace.attempts().items()) >= 4
+    assert_hosts_are_clean(lab)
+
+
+def test_an_unreachable_host_is_named(lab, shell, start):
+    (hosts := shell.folder / "hosts").write_text("h0\nssh://h1:2222\n")  # no sshd on that port
+    code, errors = shell.ended(start("--hosts", hosts))
+    assert code == 1 and "h1" in errors and "Connection refused" in errors
+    assert "Traceback" not in errors
+    assert_hosts_are_clean(lab)
+
+
+def test_a_host_without_mrsim_is_named(lab, shell, start):
+    code, errors = shell.ended(start("--machines", 1, "--remote-python", "/no/python"))
+    assert code == 1 and "h0" in errors and "--remote-python" in errors
+
+
+def test_a_workers_full_disk_is_named(lab, shell, start):
+    shell.job.write_text("import os\ndef mapper(key, line):\n    yield line, os.urandom(9 << 20)\n")
+    code, errors = shell.ended(start("--machines", 1, "--maps", 1, "--heartbeat-s", 0.05))
+    assert code == 1 and "disk of m0 is full" in errors and not shell.output.exists()
+    assert_hosts_are_clean(lab)
+
+
+def test_the_masters_full_disk_is_named(lab, shell):
+    shell.job.write_text("def mapper(key, line):\n    yield line, 'x' * 500_000\n")
+    small = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        'mount -t tmpfs -o size=1m t "$TMPDIR" && "$@"',
+        "sh",
+    ]
+    scratch = shell.folder / "scratch"
+    code, errors = shell.ended(shell.start_job("--scratch", scratch, prefix=small))
+    assert code == 1 and "No space left" in errors and "Traceback" not in errors
+    assert not shell.output.exists() and not list(scratch.iterdir())

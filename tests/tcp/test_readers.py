@@ -1,0 +1,48 @@
+"""The hosts file, and frames."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from mrsim_tcp.frames import Unframer, frame
+from mrsim_tcp.hosts import Host, read_hosts
+
+from mrsim.errors import MrsimError
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "lab1 east 4\nme@lab2\n",
+        "\ufeff# Room 12\r\n\r\n  lab1   east\t4  # the fast one\r\nme@lab2",
+        "lab1\teast\t4\nme@lab2\t\t\n",
+        'Our machines,,\n,,\nHost,Rack,Slots\n"lab1","east","4"\nme@lab2,,\n',
+        "slots;host;rack\n4.0; lab1; east\n;me@lab2;\n",
+        "lab1 slots=4 rack=east\nme@lab2\n",
+    ],
+)
+def test_a_hosts_file_as_people_save_it(tmp_path, text):
+    (tmp_path / "hosts").write_bytes(text.encode())
+    assert read_hosts(tmp_path / "hosts") == [Host("lab1", "east", 4), Host("me@lab2")]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("# nothing", "names 0 hosts"),
+        ("-v", "not a host's name"),
+        ("lab1 east many", "slots cannot be 'many'"),
+        ("lab1 east 4 5", "one field too many"),
+        ("lab1 slot_count=4", "no column 'slot_count'"),
+        ("lab1 4", "rack=4"),
+    ],
+)
+def test_a_bad_line_is_named(line, message):
+    with pytest.raises(MrsimError, match=message):
+        read_hosts([line])
+
+
+@given(st.lists(st.binary(max_size=40)), st.integers(1, 50))
+def test_frames_come_out_whole_however_the_stream_is_cut(bodies, step):
+    stream, unframer = b"".join(map(frame, bodies)), Unframer()
+    cuts = range(0, len(stream), step)
+    assert [body for at in cuts for body in unframer.feed(stream[at : at + step])] == bodies

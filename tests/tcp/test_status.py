@@ -1,0 +1,33 @@
+"""The status page, during a job."""
+
+import base64
+import gzip
+import re
+import urllib.error
+import urllib.request
+
+import pytest
+from tcp.leftovers import eventually
+
+fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+
+
+def chart_data(page):
+    """The page holds it gzipped, in base 64."""
+    found = re.search(rb"H4sI[\w+/=]+", page)
+    return gzip.decompress(base64.b64decode(found[0])).decode() if found else ""
+
+
+def test_the_page_shows_a_running_tasks_log_to_those_with_the_token(shell):
+    waits = "def mapper(key, line):\n    print('<b>at', line)\n"
+    shell.job.write_text(shell.job.read_text().replace("def mapper(key, line):\n", waits))
+    master = shell.start_job("--status", "--machines", 1, "--map-slots", 1)
+    url = master.stderr.readline().split()[-1]
+    assert url.startswith("http://127.0.0.1:")
+    shell.wait_half_way()
+    assert eventually(lambda: "<b>at 4 cat" in chart_data(fetch(url).read()))
+    for request in [(url.partition("?")[0],), (url[:-1],), (url, b"a change")]:
+        with pytest.raises(urllib.error.HTTPError):
+            fetch(*request)
+    shell.release()
+    shell.assert_right(master)
