@@ -122,6 +122,10 @@ class Settings:
         "Where workers keep their files. By default each one's temporary folder.")
     blocks: str | None = option(None, one_of("placed", "in-place"), "HOW", "Real machines",
         "`placed` copies the input to workers' disks; `in-place` has them read it where it is.")
+    pace: int | None = option(None, units.size_bytes, "SIZE", "Real machines",
+        "On one machine, hold each worker's link to this a second, and racks' uplinks to match.")
+    pace_disk: int | None = option(None, units.size_bytes, "SIZE", "Real machines",
+        "On one machine, hold each worker's disk to this many bytes a second.")
     checkpoint: str | None = option(None, os.fspath, "DIR", "Real machines",
         "Keep the work in this new folder until the job is done, in case the master is killed.")
     resume: str | None = option(None, os.fspath, "DIR", "Real machines",
@@ -135,6 +139,8 @@ class Settings:
 
     trace: Any = option(None, os.fspath, "FILE", "Record",
         "Write the trace here as the job runs.")
+    save_workload: Any = option(None, os.fspath, "FILE", "Record",
+        "Save the job's measured profile here, for `mrsim simulate`.")
     events: bool = option(False, units.flag, "", "Record",
         "Add the master's raw events to the trace, for `mrsim replay`.")
     # fmt: on
@@ -172,7 +178,8 @@ class Settings:
         return {
             name: msgspec.to_builtins(value, enc_hook=_name)
             for name, value in self.given().items()
-            if name not in ("faults", "cluster", "trace")  # a trace holds the first two in full
+            # A trace holds the first two in full.
+            if name not in ("faults", "cluster", "trace", "save_workload")
         }
 
 

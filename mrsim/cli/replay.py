@@ -31,5 +31,5 @@ def command(
             if str(recorded).lower() not in (*PLACEMENTS, *BACKUPS):
                 raise MrsimError(f"The run used {recorded} as its {name}. Give --{name} FILE.")
             given[name] = recorded
-    events = replay(loaded, master_factory(Settings.of(given)))
+    events = replay(loaded, master_factory(Settings.of(given), loaded.header.cluster))
     print(f"{events:,} events replayed, with the same commands.")

@@ -6,7 +6,7 @@ from mrsim.cli.options import Json, typed, with_settings
 from mrsim.cli.output import print_summary, progress_bars
 
 
-@with_settings("Data", "Real machines", "max_attempts")
+@with_settings("Data", "Real machines", "max_attempts", "save_workload")
 def command(
     workload: Annotated[str, typer.Argument(help="sort, grep, wordcount or a workload file.")],
     input_size: Annotated[str, typer.Option(metavar="SIZE", help="Such as 1TB.")] = "10GB",

@@ -5,8 +5,12 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from mrsim.cluster.model import CORE, Cluster
+from mrsim.cluster.model import CORE, Cluster, Overheads
+from mrsim.core.backups import BACKUPS
+from mrsim.core.placement import PLACEMENTS
 from mrsim.errors import MrsimError
+from mrsim.files import suggest
+from mrsim.jobs.receipt import Cost
 from mrsim.settings import MAX_MACHINES
 
 _RATE, _SECONDS = (1, 1e21), (0, 1e5)
@@ -27,6 +31,10 @@ _RANGES = {
     "rollout_s": _SECONDS,
     "task_startup_s": _SECONDS,
     "repair_s": _SECONDS,
+    **dict.fromkeys((n for n in Overheads.__struct_fields__ if "_s" in n), _SECONDS),
+    **dict.fromkeys(Cost.__struct_fields__, _SECONDS),
+    "master_bytes_per_s": _RATE,
+    "waiting_share": (0, 1),
 }
 
 
@@ -42,6 +50,10 @@ def check_cluster(cluster: Cluster, where: str = "The cluster") -> None:
         _check_ranges(machine, f"{where}, machine {machine.name}")
     for link in cluster.links:
         _check_ranges(link, f"{where}, link {' to '.join(link.between)}")
+    if cluster.overheads:
+        _check_ranges(cluster.overheads, f"{where}, [overheads]")
+    for job, cost in cluster.costs.items():
+        _check_ranges(cost, f"{where}, [costs.{job}]")
     switches = {end for link in cluster.links for end in link.between}
     racks = list(cluster.racks())
     names = [machine.name for machine in cluster.machines]
@@ -51,6 +63,9 @@ def check_cluster(cluster: Cluster, where: str = "The cluster") -> None:
             f"{where} uses the name {common[0]!r} twice, among machines, racks and switches. "
             "Rename one."
         )
+    for policy, known in ((cluster.placement, PLACEMENTS), (cluster.backups, BACKUPS)):
+        if policy and policy not in known:  # never a file: a cluster file runs no code
+            raise MrsimError(f"{where}: there is no policy {policy!r}. {suggest(policy, known)}")
     for slots in ("map_slots", "reduce_slots"):
         if not any(getattr(machine, slots) for machine in cluster.machines):
             raise MrsimError(f"{where} has no {slots}. Give at least one machine some.")
@@ -63,7 +78,7 @@ def _check_ranges(part: Any, where: str) -> None:
         if name in _RANGES:
             low, high = _RANGES[name]
             if not isinstance(value, int | float) or not low <= value <= high:
-                unit = ' of bytes, or a size such as "100MB"' if "bytes" in name else ""
+                unit = ' of bytes, or a size such as "100MB"' if "bytes_per" in name else ""
                 raise MrsimError(
                     f"{where}: {name} cannot be {value!r}. Give a number{unit} "
                     f"from {low:g} to {high:g}."

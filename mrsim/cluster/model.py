@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from mrsim.core.names import Timing
+from mrsim.jobs.receipt import Cost
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -20,6 +21,7 @@ class Machine(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     map_slots: int = 2
     reduce_slots: int = 1
     cores: float = 2
+    host: str = ""  # on a measured cluster, machines that name one host share its `cores`
     speed: float = 1.0  # of one core, relative to the core that the job's cost describes
     disk_bytes_per_s: float = 100e6  # shared by reads and writes
     link_bytes_per_s: float = 125e6  # to the rack's switch, in each direction
@@ -30,6 +32,20 @@ class Link(Struct, frozen=True, forbid_unknown_fields=True):
 
     between: tuple[str, str]
     bytes_per_s: float  # in each direction
+
+
+class Overheads(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What the `tcp` backend itself costs, as `mrsim calibrate` measures it. Times are CPU."""
+
+    task_s: float = 0.0  # for a worker to start and finish an attempt
+    request_s: float = 0.0  # at each end of a transfer
+    transfer_s_per_byte: float = 0.0  # at each end
+    runner_start_s: float = 0.0  # a process for the job's code, as after an attempt was killed
+    worker_start_s: float = 0.0  # as after a crash
+    master_event_s: float = 0.0
+    master_host: str = ""  # if the master shares cores with workers
+    master_bytes_per_s: float = 125e6  # from the core switch to the master, for final output
+    output_by_rename: bool = False  # workers share the master's files, so output is not sent
 
 
 class Cluster(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -46,6 +62,10 @@ class Cluster(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     task_startup_s: float = 0.5
     repair_s: float = 30.0  # how long a crashed machine stays down
     timing: Timing = Timing()
+    placement: str = ""  # the built-in policies that its master uses, unless a job names others
+    backups: str = ""
+    overheads: Overheads | None = None  # with these, a simulation moves data as `tcp` does
+    costs: dict[str, Cost] = {}  # by a job's name, for a job that states no cost of its own
 
     @classmethod
     def uniform(cls, machines: int, racks: int | None = None, **fields: Any) -> "Cluster":

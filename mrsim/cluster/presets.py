@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable
 from random import Random
-from statistics import NormalDist
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -38,17 +36,8 @@ def modern(machines: int = 100, racks: int | None = None) -> Cluster:
     return _paced(cluster)
 
 
-def paper(
-    machines: int = 1800,
-    racks: int | None = None,
-    *,
-    speed: float = 0.1,
-    speed_spread: float = 0.1,
-    straggler_speed: float = 0.12,
-    rollout_s: float = 45.0,
-    **fields: Any,
-) -> Cluster:
-    """The cluster of §5.1. The keywords were fitted, and docs/paper.md says how."""
+def paper(machines: int = 1800, racks: int | None = None) -> Cluster:
+    """The cluster of §5.1. docs/paper.md says which figures are the paper's and which fitted."""
     cluster = Cluster.uniform(
         machines,
         racks or math.ceil(machines / 40),
@@ -58,19 +47,22 @@ def paper(
         reduce_slots=1,
         disk_bytes_per_s=2 * 30e6,
         link_bytes_per_s=GIGABIT,
-        oversubscription=1800 / 150,  # 150 Gb/s at the root
+        oversubscription=42.0,
         output_replicas=2,
-        job_startup_s=48.0,
-        rollout_s=rollout_s,
+        job_startup_s=50.0,
+        rollout_s=60.0,
         task_startup_s=1.0,
         timing=Timing(heartbeat_s=10.0, timeout_s=30.0),
-        **fields,
+        placement="locality",
+        backups="paper",
     )
-    # Other programs share the machines, so speeds differ, and five in 1,800 are far behind.
-    quantiles = (NormalDist().inv_cdf((n + 0.5) / machines) for n in range(machines))
-    speeds = [speed * math.exp(speed_spread * quantile) for quantile in quantiles]
+    # Other programs share the machines. Their load is exponentially distributed, and five
+    # machines in 1,800 are far behind.
+    idle_speed, mean_load, straggler_speed = 0.1, 0.33, 0.0116
+    loads = (-mean_load * math.log((n + 0.5) / machines) for n in range(machines))
+    speeds = [idle_speed / (1 + load) for load in loads]
     stragglers = round(machines * 5 / 1800)
-    speeds[:stragglers] = [speed * straggler_speed] * stragglers
+    speeds[:stragglers] = [straggler_speed] * stragglers
     chance = Random(2004).random
     speeds.sort(key=lambda _: chance())
     members = (replace(m, speed=round(s, 5)) for m, s in zip(cluster.machines, speeds, strict=True))

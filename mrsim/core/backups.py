@@ -94,4 +94,4 @@ BACKUPS: dict[str, Callable[[], Backups]] = {
     "hadoop": HadoopBackups,
     "late": LateBackups,
 }
-DEFAULT_BACKUPS = "paper"
+DEFAULT_BACKUPS = "late"  # the best in benchmarks/policies.py

@@ -37,36 +37,31 @@ class LocalityFirst:
 class DelayScheduling:
     """Zaharia et al., EuroSys 2010: leave a slot empty for a moment rather than read from afar.
 
-    After `wait_s` with no local launch a map may run in its split's rack, and after as long
-    again anywhere. A nearer launch starts the wait anew.
+    A worker with no local map waits `wait_s` before it takes one in its rack, and as long again
+    before it takes any. By default that is one heartbeat and a half.
     """
 
-    def __init__(self, wait_s: float = 3.0) -> None:
+    def __init__(self, wait_s: float | None = None) -> None:
         self.wait_s = wait_s
-        self._level = 0  # of the last launch: 0 on the machine, 1 in the rack, 2 anywhere
-        self._skipping_since_s: float | None = None
+        self._since_s: dict[str, float] = {}  # when each worker ran out of local maps
 
     def place(self, view: View, slots: Sequence[str]) -> Iterator[tuple[int, str]]:
-        levels: list[Callable[[str], list[int]]] = [
-            lambda worker: view.idle_maps(worker=worker),
-            lambda worker: view.idle_maps(rack=view.rack(worker)),
-            lambda worker: view.idle_maps(),
-        ]
-        for level, candidates in enumerate(levels):
-            if view.job.replicas and level > self._level:
-                if self._skipping_since_s is None:
-                    self._skipping_since_s = view.now
-                if view.now - self._skipping_since_s < (level - self._level) * self.wait_s:
-                    return
-            empty = []
-            for worker in slots:
-                if maps := candidates(worker):
-                    self._level, self._skipping_since_s = level, None
-                    yield maps[0], worker
-                else:
-                    empty.append(worker)
-            if not (slots := empty):
-                return
+        wait_s = 1.5 * view.job.timing.heartbeat_s if self.wait_s is None else self.wait_s
+        if not view.job.replicas:
+            wait_s = 0  # every worker can read every split
+
+        def local(worker: str) -> list[int]:
+            if maps := view.idle_maps(worker=worker):
+                self._since_s.pop(worker, None)
+            return maps
+
+        def waited(worker: str, times: int) -> bool:
+            return view.now - self._since_s.setdefault(worker, view.now) >= times * wait_s
+
+        slots = yield from fill(slots, local)
+        slots = [worker for worker in slots if waited(worker, 1)]
+        slots = yield from fill(slots, lambda worker: view.idle_maps(rack=view.rack(worker)))
+        yield from fill([w for w in slots if waited(w, 2)], lambda worker: view.idle_maps())
 
 
 PLACEMENTS: dict[str, Callable[[], Placement]] = {

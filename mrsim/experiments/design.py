@@ -26,7 +26,9 @@ Values = dict[str, Any]
 
 # What is run, as against the settings, which say how.
 WORK = ("job", "input", "params", "combiner", "corpus_size", "workload", "input_size")
-_SETTINGS = {s.name: s for s in fields(Settings) if s.name not in ("seed", "trace")}
+_SETTINGS = {
+    s.name: s for s in fields(Settings) if s.name not in ("seed", "trace", "save_workload")
+}
 _SIMULATED = ("input_size", "scale", "flows")
 _OF_COMPARISON = ("title", "arms", "vary", "metrics")
 _OF_EXPERIMENT = ("question", "seeds", "seed", "comparison")

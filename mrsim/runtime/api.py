@@ -15,6 +15,7 @@ from mrsim.jobs.plan import make_plan
 from mrsim.jobs.store import check_output
 from mrsim.runtime.backend import Backend, find_backend
 from mrsim.runtime.driver import Listener
+from mrsim.runtime.profiles import check_destination, save_workload
 from mrsim.runtime.result import Result
 from mrsim.runtime.submit import prepare, submit
 from mrsim.settings import Settings
@@ -62,10 +63,10 @@ def run(
                     step, input, folder, overwrite, engine, keep_pairs, listeners, own
                 )
                 return replace(result, earlier=tuple(earlier))
-            if chosen.trace:
-                own = replace(
-                    own, trace=Path(chosen.trace).with_stem(f"{Path(chosen.trace).stem}-{number}")
-                )
+            for name in ("trace", "save_workload"):
+                if file := getattr(chosen, name):
+                    numbered: Any = Path(file).with_stem(f"{Path(file).stem}-{number}")
+                    own = replace(own, **{name: numbered})
             input = _run_job(step, input, None, False, engine, True, listeners, own)
             earlier.append(input.trace)
             step, is_last = advance(input)
@@ -82,6 +83,8 @@ def _run_job(
     chosen: Settings,
 ) -> Result:
     cluster = engine.cluster(chosen)
+    if chosen.save_workload:
+        check_destination(Path(chosen.save_workload))
     plan = make_plan(
         job,
         input,
@@ -98,6 +101,8 @@ def _run_job(
         driver = submit(engine, submission)
         result = Result(driver.trace, store.publish(driver.results(MAP), driver.results(REDUCE)))
     _warn_if_nothing_came_out(job, result.counters)
+    if chosen.save_workload:
+        save_workload(result.trace, submission.cpu_s, Path(chosen.save_workload))
     return result
 
 

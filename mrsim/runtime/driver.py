@@ -43,6 +43,7 @@ class Submission:
     plan: Plan | None = None
     store: OutputStore | None = None
     sizes: Sizes | None = None  # what stands in for them
+    cpu_s: dict[str, float] = field(default_factory=dict)  # real, of each simulated attempt
     listeners: list[Listener] = field(default_factory=list)
 
 

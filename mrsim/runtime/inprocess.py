@@ -1,6 +1,7 @@
 """Running a plan's tasks in this process, as the `local` and `sim` backends both do."""
 
 import shutil
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,10 +18,12 @@ class InProcess:
     def __init__(self, plan: Plan, store: OutputStore, scratch: Path) -> None:
         self.plan, self._store, self._scratch = plan, store, scratch
         self._outputs: dict[Attempt, tuple[Path, list[int]]] = {}  # with partitions' offsets
+        self.cpu_s: dict[str, float] = {}  # of each attempt that finished, for a profile only
 
     def run_map(self, attempt: Attempt, skip: Iterable[int] = ()) -> Receipt:
-        context = self._context(attempt, skip)
+        context, began_s = self._context(attempt, skip), time.perf_counter()
         receipt = run_map(self.plan.program, self.plan.splits[attempt.task.index], context)
+        self.cpu_s[str(attempt)] = time.perf_counter() - began_s
         offsets = [0]
         for size in receipt.partition_bytes:
             offsets.append(offsets[-1] + size)
@@ -31,7 +34,10 @@ class InProcess:
         self, attempt: Attempt, maps: Iterable[Attempt], skip: Iterable[int] = ()
     ) -> Receipt:
         segments = [self.segment(source, attempt.task.index) for source in maps]
-        return run_reduce(self.plan.program, segments, self._context(attempt, skip))
+        began_s = time.perf_counter()
+        receipt = run_reduce(self.plan.program, segments, self._context(attempt, skip))
+        self.cpu_s[str(attempt)] = time.perf_counter() - began_s
+        return receipt
 
     def segment(self, source: Attempt, partition: int) -> Segment:
         path, offsets = self._outputs[source]

@@ -5,6 +5,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+from mrsim.cluster.model import Cluster
 from mrsim.core.backups import BACKUPS, DEFAULT_BACKUPS
 from mrsim.core.master import Master
 from mrsim.core.messages import Coordinator
@@ -17,7 +18,7 @@ from mrsim.settings import Settings
 MasterFactory = Callable[[JobSpec], Coordinator]
 
 
-def master_factory(settings: Settings) -> MasterFactory:
+def master_factory(settings: Settings, cluster: Cluster | None = None) -> MasterFactory:
     if settings.coordinator is not None:
         if settings.placement is not None or settings.backups is not None:
             raise MrsimError(
@@ -30,8 +31,10 @@ def master_factory(settings: Settings) -> MasterFactory:
             raise MrsimError("Give the coordinator's class: each run makes its own instance.")
         coordinator: MasterFactory = settings.coordinator
         return coordinator
-    placement = _policy(settings.placement or DEFAULT_PLACEMENT, PLACEMENTS, "placement", "place")
-    backups = _policy(settings.backups or DEFAULT_BACKUPS, BACKUPS, "backup", "choose")
+    placing = settings.placement or (cluster and PLACEMENTS.get(cluster.placement))
+    backing = settings.backups or (cluster and BACKUPS.get(cluster.backups))
+    placement = _policy(placing or DEFAULT_PLACEMENT, PLACEMENTS, "placement", "place")
+    backups = _policy(backing or DEFAULT_BACKUPS, BACKUPS, "backup", "choose")
     return lambda spec: Master(spec, placement(), backups())
 
 

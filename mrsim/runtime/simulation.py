@@ -33,8 +33,8 @@ def simulate(
     of `mrsim simulate`, such as `cluster`, `machines`, `maps`, `reduces` and `fail_rate`.
     """
     chosen, backend, model = Settings.of(settings), find_backend("sim"), load_workload(workload)
-    if data := chosen.given("Data"):
-        flag = next(iter(data)).replace("_", "-")
+    for name in [*chosen.given("Data"), *chosen.given().keys() & {"save_workload"}]:
+        flag = name.replace("_", "-")
         raise MrsimError(f"--{flag} has no meaning without data. Leave it out, or use `run`.")
     try:
         size = size_bytes(input_size)
@@ -51,7 +51,7 @@ def simulate(
             f"{format_bytes(size)} makes {maps:,} splits of 64 MiB, and the limit is "
             f"{MAX_MAPS:,}. Lower --input-size, or give --maps."
         )
-    reduces = chosen.reduces
+    reduces = 0 if chosen.reduces is None and model.map_only else chosen.reduces
     if reduces is None:
         reduces = min(max(1, math.ceil(size * model.shuffle_ratio / PARTITION_BYTES)), MAX_REDUCES)
     submission = prepare(model.name, maps, reduces, backend, backend.cluster(chosen), chosen)

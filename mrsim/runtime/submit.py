@@ -39,7 +39,7 @@ def prepare(
         cluster=cluster,
         spec=spec,
         faults=resolve((*read_faults(settings.faults or ()), *drawn), cluster),
-        make_master=master_factory(settings),
+        make_master=master_factory(settings, cluster),
     )
 
 

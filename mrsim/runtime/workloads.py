@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 VERSION = 1
 HOT_KEYS = 100_000  # placed one by one; rarer keys are too light to unbalance a partition
 
-_MOST = {"key_skew": 10, "split_spread": 3, "keys": 1e15}
+LIMITS = dict.fromkeys(["map_s_per_mb", "reduce_s_per_mb", "shuffle_ratio", "output_ratio"], 1e6)
+LIMITS |= {"key_skew": 10, "split_spread": 3, "keys": 1e15}
 
 
 class Workload(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -31,10 +32,11 @@ class Workload(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     key_skew: float = 0.0  # Zipf's exponent: the n-th key has 1 / n^skew of the first one's bytes
     keys: int = 10**10  # distinct ones
     split_spread: float = 0.0  # the standard deviation of a split's size, over its mean
+    map_only: bool = False  # whether R is 0 by default
 
     def __post_init__(self) -> None:
-        for name in self.__struct_fields__[1:]:
-            value, least, most = getattr(self, name), int(name == "keys"), _MOST.get(name, 1e4)
+        for name, most in LIMITS.items():
+            value, least = getattr(self, name), int(name == "keys")
             if not isinstance(value, int | float) or not least <= value <= most:
                 raise MrsimError(
                     f"A workload's {name} cannot be {value!r}. "
@@ -73,9 +75,9 @@ class Sizes(Struct, frozen=True):
 
 
 WORKLOADS = {
-    "sort": Workload(name="sort", map_s_per_mb=0.02, reduce_s_per_mb=0.04),
+    "sort": Workload(name="sort", map_s_per_mb=0.015, reduce_s_per_mb=0.048),
     # The paper's pattern is in 92,337 of 10^10 records.
-    "grep": Workload(name="grep", map_s_per_mb=0.005, shuffle_ratio=92_337 / 1e10),
+    "grep": Workload(name="grep", map_s_per_mb=0.0065, shuffle_ratio=92_337 / 1e10),
     # With a combiner, which takes the edge off the skew of words.
     "wordcount": Workload(
         name="wordcount",

@@ -1,0 +1,117 @@
+"""The `paper` experiment: section 5's times and rate curves beside the simulator's."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mrsim import units
+from mrsim.errors import MrsimError
+from mrsim.experiments.result import ExperimentResult
+from mrsim.experiments.tables import NONE, Table
+from mrsim.jobs.job import Job
+from mrsim.runtime.api import run
+
+if TYPE_CHECKING:
+    from mrsim.views.style import Picture
+
+
+class Reported(NamedTuple):
+    """One of the paper's runs."""
+
+    time_s: float  # in its text
+    curve: str  # its name in the CSV file
+    drawn_s: float  # where its figure says "Done": that clock leaves out the start-up
+    fitted: bool
+
+
+REPORTED = {
+    "grep": Reported(150, "grep", 107.7, fitted=True),
+    "sort": Reported(891, "normal", 839.4, fitted=True),
+    "sort-no-backups": Reported(1283, "no_backups", 1235.4, fitted=True),
+    "sort-killed": Reported(933, "killed", 886.2, fitted=False),
+}
+COLUMNS = ("run", "series", "t_s", "rate_mib_per_s")
+SERIES = ("input", "shuffle", "output")
+
+# For each arm and series: seconds since submission, and bytes a second.
+Curves = dict[tuple[str, str], list[tuple[float, float]]]
+
+
+@dataclass(repr=False)
+class PaperResult(ExperimentResult):
+    curves: Curves = field(default_factory=dict)
+
+    def tables(self) -> list[Table]:
+        times = {arm.name: list(t.values("makespan_s").values()) for arm, t in self.tallies.items()}
+        if times.keys() != REPORTED.keys() or not all(times.values()):
+            return super().tables()  # the user has changed the arms, or one never finished
+        ours = {name: statistics.median(values) for name, values in times.items()}
+        rows = []
+        for name, paper in REPORTED.items():
+            slowdowns = paper.time_s / REPORTED["sort"].time_s - 1, ours[name] / ours["sort"] - 1
+            rows.append(
+                [
+                    name,
+                    f"{paper.time_s:,.0f} s",
+                    f"{ours[name]:,.0f} s",
+                    f"{min(times[name]):,.0f} to {max(times[name]):,.0f}",
+                    f"{ours[name] / paper.time_s - 1:+.1%}",
+                    *(f"{each:+.0%}" if name.startswith("sort-") else NONE for each in slowdowns),
+                    "fitted" if paper.fitted else "predicted",
+                ]
+            )
+        header = ["arm", "paper", "mrsim median", "range", "error"]
+        header += ["paper's slowdown", "mrsim's slowdown", "status"]
+        finding = (
+            "The cluster was fitted to grep, sort and sort-no-backups, so their agreement shows "
+            "only that the model can express them. sort-killed was left out of the fit: its "
+            f"slowdown is predicted as {ours['sort-killed'] / ours['sort'] - 1:+.1%}, and the "
+            "paper measured +4.7% in one run."
+        )
+        return [Table("The paper's times and the simulator's", header, rows, finding)]
+
+    def figure(self) -> "Picture":
+        from mrsim.views.paper_figure import plot_beside_paper
+
+        traces = {name: self.traces[name] for name in REPORTED if name in self.traces}
+        return plot_beside_paper(traces, self.curves) if traces else super().figure()
+
+
+def presenter(curves: Any) -> Callable[..., ExperimentResult]:
+    """`curves` is the user's CSV file of Figures 2 and 3, if any. It is read before any run."""
+    return partial(PaperResult, curves={} if curves is None else read_curves(curves))
+
+
+def read_curves(source: Any) -> Curves:
+    arms = {paper.curve: name for name, paper in REPORTED.items()}
+    job = Job(_cells, input_format="csv", name="curves")
+    curves: Curves = defaultdict(list)
+    for _, row in run(job, source, backend="local", reduces=0).pairs():
+        if missing := [column for column in COLUMNS if column not in row]:
+            raise MrsimError(
+                f"The curves have no column {missing[0]!r}. Give a CSV file with the columns "
+                f"{', '.join(COLUMNS)}."
+            )
+        where = f"The curves' row {','.join(row.values())}"
+        if row["run"] not in arms or row["series"] not in SERIES:
+            raise MrsimError(
+                f"{where}: give a run from {', '.join(arms)}, and a series from "
+                f"{', '.join(SERIES)}."
+            )
+        try:
+            drawn_s, rate = units.number(row["t_s"]), units.number(row["rate_mib_per_s"])
+        except ValueError as error:
+            raise MrsimError(f"{where}: for its time and its rate, {error}.") from None
+        paper = REPORTED[arms[row["run"]]]
+        point = drawn_s + paper.time_s - paper.drawn_s, rate * 2**20
+        curves[arms[row["run"]], row["series"]].append(point)
+    if not curves:
+        raise MrsimError("The curves' file has no rows. Check --input.")
+    return {key: sorted(points) for key, points in curves.items()}
+
+
+def _cells(key: Any, row: dict[str, Any]) -> Iterator[tuple[None, dict[str, str]]]:
+    yield None, {name.strip().lower(): str(cell).strip().lower() for name, cell in row.items()}
