@@ -67,7 +67,7 @@ class Bench:
 
             trial = replace(trial, faults=shrink(trial.faults, still_fails))
             if trial.role == "coordinator":
-                trial = replace(trial, settings=trial.settings | {"events": True})
+                trial = trial.with_events()
             again, _, found = verdict(trial)
             run, finding = (again, found) if found else (run, finding)
         raise Failure(finding, trial, run, drawn)

@@ -19,7 +19,7 @@ from mrsim.errors import MrsimError
 from mrsim.files import user_traceback
 from mrsim.grading.process import MEMORY_LIMIT_BYTES
 from mrsim.grading.submission import Refused, Submission
-from mrsim.grading.trial import Request, Run
+from mrsim.grading.trial import PRINTED_CHARS, Request, Run
 from mrsim.runtime.backend import find_backend
 from mrsim.trace.records import Header, Record
 
@@ -27,7 +27,6 @@ LOOK_S = 0.05
 CALL_SHARE = 1 / 8  # of a trial's CPU time, for any one call of the student's code
 ASLEEP_LOOKS = 30
 MAX_LINES = 60_000  # of a trial's trace; the labs' own solutions stay under a tenth of it
-PRINTED_CHARS = 1500
 
 
 class Runaway(BaseException):

@@ -1,8 +1,10 @@
 """Replaying a test's failure under pdb, stopped where it goes wrong."""
 
 import bdb
+import inspect
 import pdb
 import pickle
+import signal
 import subprocess
 import sys
 from contextlib import closing
@@ -16,9 +18,10 @@ from mrsim.grading.bench import Bench, Failure
 from mrsim.grading.grader import case_of, open_submission
 from mrsim.grading.lab import find_lab
 from mrsim.grading.lesson import stop_event
-from mrsim.grading.process import environment
+from mrsim.grading.process import StudentProcess, environment
 from mrsim.grading.submission import Submission
 from mrsim.grading.trial import ENTRIES, Trial
+from mrsim.jobs.chain import Chain
 
 
 def debug(lab: str, folder: Path, name: str, case: int | None) -> None:
@@ -27,32 +30,36 @@ def debug(lab: str, folder: Path, name: str, case: int | None) -> None:
             try:
                 test.body(Bench(process, case_of(test, None) if case is None else case))
             except Failure as failure:
-                _replay(process.folder, failure)
+                _replay(process, failure)
                 return
     print(f"{name} passes, so there is no failure to replay.")
 
 
-def _replay(folder: Path, failure: Failure) -> None:
+def _replay(process: StudentProcess, failure: Failure) -> None:
     trial, run = failure.trial, failure.run
     if trial is None or run is None:
         raise MrsimError(f"This failure has no run to replay. {failure.finding.text}")
+    if run.cut_short and trial.role == "coordinator":
+        run = process.run(trial.with_events())  # to learn which event it is stuck in
     passed_over = stop_event(run.trace, failure.finding) if run.lines else 0
     print(failure.finding.text, flush=True)
     with TemporaryDirectory(prefix="mrsim-debug-") as scratch:
         saved = Path(scratch, "trial")
-        saved.write_bytes(cloudpickle.dumps((folder, trial, passed_over)))
+        saved.write_bytes(cloudpickle.dumps((process.folder, trial, passed_over)))
         # Another process, because only a new one can have the grader's hash seed.
         command = [sys.executable, "-P", "-m", "mrsim.grading.debug", str(saved)]
+        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the debugger
         subprocess.run(command, env=environment(), check=False)
 
 
 def _run_under_pdb(folder: Path, trial: Trial, passed_over: int) -> None:
     submission, entry = Submission(folder), ENTRIES[trial.role]
     loaded = submission.load(trial)
-    if trial.role == "job" and not hasattr(loaded, entry):
-        entry = "steps"  # of a chain
+    if isinstance(loaded, Chain):
+        loaded, _ = loaded.start()(None)
     function = getattr(loaded, entry, loaded)
-    code = getattr(function, "function", function).__code__  # a whole_task wraps its function
+    function = getattr(function, "function", function)  # a whole_task wraps its function
+    code = (function if inspect.isfunction(function) else function.__call__).__code__
     debugger = pdb.Pdb(stdout=sys.stdout)  # a task's own prints go to its log
     debugger.set_break(code.co_filename, code.co_firstlineno, True, funcname=code.co_name)
     breakpoint_ = bdb.Breakpoint.bpbynumber[-1]

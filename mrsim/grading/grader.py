@@ -9,11 +9,12 @@ from contextlib import closing
 from pathlib import Path
 
 from mrsim.errors import MrsimError
+from mrsim.files import user_traceback
 from mrsim.grading.bench import Bench, Failure
 from mrsim.grading.lab import Lab, Test, find_lab
 from mrsim.grading.lesson import NOT_WRITTEN, explain
 from mrsim.grading.process import StudentProcess
-from mrsim.grading.report import Report, TestResult, printable
+from mrsim.grading.report import UNJUDGED, Report, TestResult, printable
 from mrsim.views.progress import notebook_bars
 
 
@@ -51,6 +52,8 @@ def open_submission(folder: str | Path) -> StudentProcess:
 
 def case_of(test: Test, seed: str | int | None) -> int:
     """What draws a test's scenarios. It can be shown: it tells nothing of a long seed."""
+    if seed is not None and not str(seed).strip():
+        raise MrsimError("The secret seed is empty. Give some text, or leave the seed out.")
     text = f"{'' if seed is None else seed}/{test.name}"
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4])
 
@@ -73,4 +76,8 @@ def run_test(
         ran = failure.run and failure.run.lines and not text.startswith(NOT_WRITTEN)
         if failure.run and ran and failure.run.trace.attempts():
             result.trace = failure.run.trace
+    except MrsimError:
+        raise
+    except Exception as error:  # one odd submission must not stop the grading of a class
+        result.passed, result.output = False, printable(f"{UNJUDGED}\n{user_traceback(error)}")
     return result

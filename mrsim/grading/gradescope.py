@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from mrsim.grading.classroom import grade_upload
+from mrsim.grading.grader import case_of
 from mrsim.grading.lab import find_lab
 from mrsim.grading.report import VERSION, Report
 
@@ -47,6 +48,7 @@ exec "$root/source/venv/bin/python" -P -m mrsim.grading.gradescope "$root"
 def write_autograder(lab: str, path: Path, seed: str | None) -> None:
     """mrsim goes into the zip and its libraries are pinned, so scores match this machine's."""
     found, installed = find_lab(lab), distribution("mrsim")
+    case_of(found.tests[0], seed)  # an empty seed is refused now, and not at each submission
     needed = (line for line in installed.requires or () if "extra ==" not in line)
     names = (re.split(r"[^\w.-]", line)[0] for line in needed)
     info = f"lib/mrsim-{installed.version}.dist-info"

@@ -112,8 +112,8 @@ def _load(folder: Path) -> Lab:
         lab = runpy.run_path(str(suite)).get("lab")
     except Exception as error:
         raise MrsimError(f"{user_traceback(error)}\n{suite} could not be loaded.") from None
-    if not isinstance(lab, Lab):
-        raise MrsimError(f"{suite} defines no `lab`. Add `lab = Lab(...)`.")
+    if not isinstance(lab, Lab) or not lab.tests:
+        raise MrsimError(f"{suite} defines no `lab = Lab(...)` with a `@lab.test`. Add them.")
     lab.folder = folder
     return lab
 

@@ -12,6 +12,7 @@ from mrsim.core import messages as m
 from mrsim.core.names import Attempt
 from mrsim.grading.bench import Failure, Finding
 from mrsim.grading.lab import Test
+from mrsim.grading.trial import PRINTED_CHARS, Run
 from mrsim.trace import Trace
 from mrsim.trace import records as r
 
@@ -23,7 +24,7 @@ WIDTH = 72
 MAX_LANES = 20
 
 _TASK = re.compile(r"\b(?:map|reduce)-\d+")
-_DECISION = re.compile(r"-> .*(Run|Commit|Revoke)")
+_DECISION = re.compile(r"-> .*(Run|Commit|Revoke|Kill|Finish|Fail\b)")
 
 
 def explain(test: Test, failure: Failure, replay: str) -> str:
@@ -37,15 +38,17 @@ def explain(test: Test, failure: Failure, replay: str) -> str:
         return text  # nothing ran
     when = "" if finding.t is None else f"At {finding.t:.2f} s: "
     parts = [f"Broken rule: {finding.rule or test.claim}\n{when}{text}"]
-    if run and run.lines:
+    is_job = failure.trial is not None and failure.trial.role == "job"
+    # How a job was scheduled says nothing of its answer, unless faults were needed to spoil it.
+    if run and run.lines and (run.trace.faults or not is_job):
         trace = run.trace
         parts.append(_faults(trace, failure.faults_drawn))
         if lines := [line for _, line in story(trace, finding)]:
             parts.append(_section("The events that matter:", "\n".join(lines)))
         if picture := timeline(trace):
             parts.append(_section(f"Timeline ({_LEGEND}):", picture))
-    if run and run.printed.strip():
-        parts.append(_section("The last that your code printed:", run.printed.strip("\n")))
+    if run and (printed := _printed(run)):
+        parts.append(_section("The last that your code printed:", printed))
     if test.hint:
         parts.append(f"Hint: {test.hint}")
     if failure.trial:
@@ -55,6 +58,11 @@ def explain(test: Test, failure: Failure, replay: str) -> str:
 
 def _section(title: str, body: str) -> str:
     return f"{title}\n{indent(body, '  ')}"
+
+
+def _printed(run: Run) -> str:
+    logs = (line.log for line in run.lines if isinstance(line, r.Ended))  # of a job's tasks
+    return "".join([run.printed, *logs])[-PRINTED_CHARS:].strip("\n")
 
 
 def _faults(trace: Trace, drawn: int) -> str:
@@ -86,8 +94,9 @@ def story(trace: Trace, finding: Finding) -> list[tuple[int | None, str]]:
             text, number, events = _exchange(record, tasks), events, events + 1
         else:
             text = _happening(record, tasks, raw)
-        if text and (text not in said or _DECISION.search(text)):  # workers repeat themselves
-            said.add(text)
+        # Workers repeat themselves, and that is of interest only if the master acts on it.
+        if text and (text.partition(" ->")[0] not in said or _DECISION.search(text)):
+            said.add(text.partition(" ->")[0])
             lines.append((number, f"{record.t:7.2f} s  {text}"))
     if len(lines) > STORY_LINES:
         lines[4 : 5 - STORY_LINES] = [(None, "      ...")]
@@ -128,7 +137,10 @@ def _exchange(exchange: r.Exchange, tasks: set[str]) -> str:
         for text in map(_command, exchange.commands)
         if _about(text, tasks) or text in ("Finish", "Fail")
     ]
-    if not commands and not _about(event, tasks) and not isinstance(exchange.event, m.Restarted):
+    restart = (
+        isinstance(exchange.event, m.Restarted) or getattr(exchange.event, "incarnation", 1) > 1
+    )
+    if not commands and not _about(event, tasks) and not restart:
         return ""
     more = " ..." if len(commands) > 4 or len(commands) < len(exchange.commands) else ""
     return f"{event} -> {', '.join(commands[:4]) or ('' if more else 'no command')}{more}"

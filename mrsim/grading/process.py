@@ -63,7 +63,9 @@ class StudentProcess:
         self._scratch.cleanup()
 
     def _start(self) -> psutil.Popen:
-        self._scratch = TemporaryDirectory(prefix="mrsim-grade-", ignore_cleanup_errors=True)
+        self._scratch = TemporaryDirectory(
+            prefix="mrsim-grade-", dir=_in_memory(), ignore_cleanup_errors=True
+        )
         child = self._child = psutil.Popen(
             [sys.executable, "-m", "mrsim.grading.child", str(self.folder)],
             stdin=subprocess.PIPE,
@@ -102,12 +104,18 @@ class StudentProcess:
         deadline_s = time.monotonic() + PATIENCE * limit_s
         while True:
             with suppress(Empty):
-                return _decode(self._replies.get(timeout=0.05))
+                return _decode(self._replies.get(timeout=0.2))
             family = [child, *child.children(recursive=True)]
             if sum(process.memory_info().rss for process in family) > MEMORY_LIMIT_BYTES:
                 return f"Your code used more than {MEMORY_LIMIT_BYTES >> 20} MB of memory."
             if _cpu_s(child) - start_s > limit_s or time.monotonic() > deadline_s:
                 return "Your code ran out of time. Look for an endless loop."
+
+
+def _in_memory() -> str | None:
+    """Trials make thousands of tiny files, and on a busy disk that takes longer than all else."""
+    folder = "/dev/shm"
+    return folder if os.access(folder, os.W_OK) and psutil.disk_usage(folder).free > 2**30 else None
 
 
 def _cpu_s(child: psutil.Process) -> float:

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 from mrsim.trace import Trace
 
 VERSION = 1
+UNJUDGED = "The test itself raised an error. Show this to your instructor."
 
 # What a terminal would obey, or XML cannot hold.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")

@@ -71,8 +71,7 @@ class Scenario:
         return self.cluster.timing
 
     def run(self, *judges: Judge, faults: Sequence[Fault] = (), events: bool = False) -> Run:
-        settings = self.trial.settings | {"events": events}
-        trial = replace(self.trial, faults=tuple(faults), settings=settings)
+        trial = replace(self.trial.with_events() if events else self.trial, faults=tuple(faults))
         return self.bench.run(trial, gives(self.answer), *judges)
 
     def rehearse(self, kind: str) -> list[AttemptRow]:

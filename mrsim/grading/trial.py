@@ -1,7 +1,7 @@
 """What the grader asks of the student's process, and what it gets back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -10,6 +10,8 @@ import mrsim
 from mrsim.cluster.faults import Fault
 from mrsim.trace import Trace
 from mrsim.trace.records import Header, Record
+
+PRINTED_CHARS = 1500  # of what the student's code prints, the end is kept
 
 Role = Literal["job", "coordinator", "placement", "backups", "function"]
 
@@ -40,6 +42,10 @@ class Trial:
     faults: tuple[Fault, ...] = ()
     params: dict[str, str] | None = None  # of the student's job
     cpu_limit_s: float = 4.0
+
+    def with_events(self) -> "Trial":
+        """The same run, with every event and command in its trace."""
+        return replace(self, settings=self.settings | {"events": True})
 
     def perform(self, player: Any, listener: Callable[[Header | Record], None]) -> Any:
         """Run with `player` in the role. Returns the output's pairs, or the function's value."""

@@ -15,6 +15,7 @@ import pytest
 from grading.bugs import COORDINATOR, JOBS, SOLUTIONS, edited
 
 import mrsim
+from mrsim.grading.classroom import overview
 from mrsim.grading.lab import NAMES
 
 slow = pytest.mark.slow
@@ -51,6 +52,24 @@ def test_starting_twice_keeps_the_students_work(tmp_path):
 def test_slips_get_a_remedy(lab, folder, tests, says):
     with pytest.raises(mrsim.MrsimError, match=says):
         mrsim.grade(lab, folder, tests=tests)
+
+
+def test_an_empty_seed_is_not_taken_for_a_secret():
+    with pytest.raises(mrsim.MrsimError, match="seed is empty"):
+        mrsim.grade("jobs", SOLUTIONS / "jobs", seed="")
+
+
+def test_an_error_in_an_instructors_suite_costs_one_test_and_is_reported(tmp_path):
+    (tmp_path / "suite.py").write_text(
+        "from mrsim.grading.lab import Lab\n"
+        "lab = Lab('', '1', ())\n"
+        "@lab.test('a', 1)\ndef broken(bench): 1 / 0\n"
+        "@lab.test('a', 2)\ndef sound(bench): pass\n"
+    )
+    report = mrsim.grade(tmp_path, tmp_path)
+    assert report.score == 2
+    assert "ZeroDivisionError" in report.tests[0].output
+    assert "a test raised an error: kim" in overview({"kim": report})
 
 
 def test_json_and_junit(tmp_path):
