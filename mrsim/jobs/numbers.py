@@ -25,6 +25,9 @@ def parse_number(cell: str, column: str, decimal: str | None, delimiter: str) ->
     """The cell's number, or None for a missing one. Where it could be two, this does not guess."""
     if cell.isdecimal():
         return int(cell)
+    whole, _, fraction = cell.partition(".")
+    if whole.isdecimal() and fraction.isdecimal() and len(fraction) != 3 and decimal != ",":
+        return float(cell)
     if cell.casefold() in _MISSING:
         return None
     bare = _DECORATION.sub("", cell).replace("\u2212", "-")

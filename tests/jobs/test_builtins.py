@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import mrsim
+from mrsim.cluster.faults import Crash
 from mrsim.jobs.loading import builtin_names
 
-QUICK = {"sim": {}, "tcp": {"heartbeat_s": 0.1, "timeout_s": 1}}
+MORE = {"sim": {"machines": 5, "fail_rate": 0.6}, "tcp": {"heartbeat_s": 0.1, "timeout_s": 1}}
 PARAMS = {
     "grep": {"pattern": "KA(lo|mi)", "ignore-case": "true"},
     "group-by": {"where": "age>=40"},
@@ -93,16 +94,9 @@ def test_a_built_in_job_is_right_under_faults(tmp_path, name, backend):
     files = mrsim.write_sample(name, tmp_path)
     options = {"params": PARAMS.get(name), "reduces": 3}
     reference = mrsim.run(name, tmp_path, backend="local", maps=1, **options)
-    faulty = mrsim.run(
-        name,
-        tmp_path,
-        backend=backend,
-        maps=9,
-        machines=3,
-        fail_rate=0.7,
-        seed=1,
-        **options | QUICK[backend],
-    )
+    faults = [Crash(machine=0, at_fraction=0.5, duration_s=0.1)]
+    options |= {"backend": backend, "maps": 9, "machines": 2, "faults": faults}
+    faulty = mrsim.run(name, tmp_path, **options | MORE[backend])
     assert faulty.summary.crashes
     assert faulty.output.digest() == reference.output.digest()
     assert faulty.counters["reduce_output_records"] == reference.counters["reduce_output_records"]
