@@ -29,7 +29,7 @@ def command(
         f"--ServerApp.root_dir={notebook.parent}",
         *context.args,
     ]
-    main()
+    main()  # type: ignore[no-untyped-call]
 
 
 command.context_settings = {"allow_extra_args": True, "ignore_unknown_options": True}  # type: ignore[attr-defined]

@@ -14,7 +14,17 @@ from msgspec.structs import replace
 
 from mrsim.cluster.faults import MasterCrash, Slow
 from mrsim.core.names import MAP, REDUCE
-from mrsim.trace.explain_attempt import CAUSES, NOTICING, SLOT, START_UP, STRAGGLER, Clock, Step
+from mrsim.trace.explain_attempt import (
+    CAUSES,
+    NOTICING,
+    REDONE,
+    SLOT,
+    START_UP,
+    STRAGGLER,
+    Clock,
+    Step,
+    plain_cause,
+)
 from mrsim.trace.records import NewEpoch
 from mrsim.trace.trace import AttemptRow, Trace
 from mrsim.units import format_seconds
@@ -88,6 +98,9 @@ class _Walk:
         self.maps = [row for row in self.commits if row.kind == MAP]
         self.faults = trace.fault_times()
         self.epochs_s = [record.t for record in trace.of(NewEpoch)]
+        cluster = trace.header.cluster
+        first_s = self.rows[0].assigned_s if self.rows else self.now_s
+        self.started_s = max(first_s, cluster.job_startup_s + cluster.rollout_s)
         self.backwards: list[Step] = []
 
     def steps(self) -> list[Step]:
@@ -100,9 +113,8 @@ class _Walk:
         while row and (row.attempt, self.now_s) not in seen:
             seen.add((row.attempt, self.now_s))
             row = self.through(row)
-        first_s = self.rows[0].assigned_s if self.rows else self.now_s
-        self.wait(first_s, None)
-        self.back_to(0.0, START_UP, None, "the job starts, before any task")
+        self.wait(self.started_s, None)
+        self.back_to(0.0, START_UP, None, "the job starts, and its workers join")
         return self.backwards[::-1]
 
     def back_to(self, time_s: float, cause: str, row: AttemptRow | None, note: str) -> None:
@@ -127,7 +139,7 @@ class _Walk:
         if row.kind == REDUCE and (gate := self.last_map(self.now_s)):
             self.wait(_committed_s(gate), row)
             return gate
-        self.wait(self.rows[0].assigned_s, row)
+        self.wait(self.started_s, row)
         return None
 
     def awaited_map(self, row: AttemptRow) -> AttemptRow | None:
@@ -200,8 +212,26 @@ class _Walk:
             self.wait(rank(row)[0], None)
         return row
 
+    def slots_busy_with(self, kind: str, since_s: float) -> str:
+        """A wait for a slot is as long as the work that fills the slots, so say what that is."""
+        spent_s: dict[str, float] = defaultdict(float)
+        for row in self.rows:
+            if row.kind == kind and row.ended and row.assigned_s < self.now_s:
+                for activity, start_s, end_s in row.ended.spans:
+                    if (time_s := min(end_s, self.now_s) - max(start_s, since_s)) > 0:
+                        spent_s[REDONE if row.rerun else plain_cause(row, activity)] += time_s
+        total_s = sum(spent_s.values())
+        most = sorted(spent_s, key=spent_s.__getitem__, reverse=True)[:2]
+        most = [cause for cause in most if spent_s[cause] > total_s / 20]
+        shares = ", ".join(f"{spent_s[cause] / total_s:.0%} {cause}" for cause in most)
+        return f"; in the slots meanwhile: {shares}" if most else ""
+
     def wait(self, since_s: float, row: AttemptRow | None) -> None:
-        note = f"{row.task} is ready, but is given no slot yet" if row else "no task runs"
+        note = "no task runs"
+        if row and self.now_s - since_s > self.trace.duration_s / 200:
+            note = f"{row.task} waits{self.slots_busy_with(row.kind, since_s)}"
+        elif row:
+            note = f"{row.task} waits"
         for fault, start_s, end_s in reversed(self.faults):
             if isinstance(fault, MasterCrash) and start_s < self.now_s and end_s > since_s:
                 self.back_to(end_s, SLOT, None, note)

@@ -49,6 +49,11 @@ class Step(Struct, frozen=True):
     note: str
 
 
+def plain_cause(row: AttemptRow, activity: str) -> str:
+    afar = row.kind == MAP and row.ended and row.ended.locality in ("rack", "remote")
+    return REMOTE if afar and activity == "read" else _ACTIVITIES[activity][0]
+
+
 class Clock:
     def __init__(
         self, trace: Trace, rows: list[AttemptRow], tasks: dict[str, list[AttemptRow]]
@@ -123,10 +128,10 @@ class Clock:
     def _shares(self, row: AttemptRow, activity: str) -> Iterator[tuple[float, str, str]]:
         """The fractions of an activity's time that are plain, due to size, and due to slowness."""
         assert row.ended is not None
-        cause, words, _ = _ACTIVITIES[activity]
-        if activity == "read" and row.kind == MAP and row.ended.locality in ("rack", "remote"):
+        cause, words = plain_cause(row, activity), _ACTIVITIES[activity][1]
+        if cause == REMOTE:
             where = "machine" if row.ended.locality == "rack" else "rack"
-            cause, words = REMOTE, f"reads its split from another {where}"
+            words = f"reads its split from another {where}"
         healthy, size = self._healthy_share(row, activity), self._size(row)
         sizes = [peer.ended.bytes_in for peer in self._peers.get(row.kind, ()) if peer.ended]
         usual = median_low(sizes) if sizes and activity not in ("startup", "wait") else size

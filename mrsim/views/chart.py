@@ -51,6 +51,7 @@ def chart_data(
         "machines": [machine.name for machine in layout.machines],
         "racks": [(name, rows.start, rows.stop) for name, rows in layout.racks.items()],
         "lanes": layout.lanes,
+        "prominence": layout.prominence(),
         "bars": {
             "reduce": [int(bar.row.kind == REDUCE) for bar in bars],
             "task": [int(index) for index, _, _ in names],
@@ -61,7 +62,7 @@ def chart_data(
             "start": [ticks(bar.start_s) for bar in bars],
             "length": [ticks(bar.end_s) - ticks(bar.start_s) for bar in bars],
             "committed": [int(bar.row.committed_s is not None) for bar in bars],
-            "revoked": [ticks(bar.row.revoked and bar.row.revoked.t) for bar in bars],
+            "revoked": [ticks(bar.row.revoked.t if bar.row.revoked else None) for bar in bars],
             "fate": [text(fate(bar.row)) for bar in bars],
             "moved": [text(moved(bar.row) if finished(bar) else "") for bar in bars],
         },

@@ -1,18 +1,18 @@
 """Where each attempt and fault lies on a timeline: the same for figures, pages and Perfetto."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from heapq import nlargest
 
 from msgspec import Struct
 
 from mrsim.cluster import faults
 from mrsim.cluster.model import Machine
-from mrsim.core.names import MAP, REDUCE
-from mrsim.trace.records import Sample, WorkerFailed
+from mrsim.core.names import KINDS, MAP, REDUCE
+from mrsim.trace.records import NewEpoch, Sample, WorkerFailed
 from mrsim.trace.trace import AttemptRow, Trace
 
 STREAMS = ("input", "shuffle", "output")
-_PIECES = {"wait": "wait", "startup": "shuffle", "shuffle": "shuffle"}
 
 
 class Bar(Struct, gc=False):
@@ -30,7 +30,9 @@ class Bar(Struct, gc=False):
             return [("wait" if self.role == "unanswered" else "work", self.start_s, self.end_s)]
         pieces: list[tuple[str, float, float]] = []
         for activity, start_s, end_s in spans:
-            piece = _PIECES.get(activity, "work")
+            piece: str = activity if activity in ("wait", "shuffle") else "work"
+            if activity == "startup" and not pieces:  # it is getting ready to fetch
+                piece = "shuffle"
             if pieces and (pieces[-1][0] == piece or end_s - start_s < finest_s):
                 piece, start_s, _ = pieces.pop()
             pieces.append((piece, start_s, end_s))
@@ -59,6 +61,17 @@ class Layout:
     master_down: list[tuple[float, float]]
     duration_s: float
 
+    def prominence(self) -> tuple[dict[str, float], float]:
+        """Where rows are too thin to see, what is rare is drawn thicker.
+
+        Returns a weight from 0 to 1 for each role, and the time after which so few attempts
+        end that each gets the full weight: those are the stragglers.
+        """
+        few = len(self.machines) / 8
+        counts = Counter(bar.role for bar in self.bars)
+        weights = {r: 0.0 if r in KINDS else min(1.0, few / n) for r, n in counts.items()}
+        return weights, min(nlargest(12, (bar.end_s for bar in self.bars)), default=0.0)
+
 
 def lay_out(trace: Trace) -> Layout:
     rows, known = trace.attempts().values(), trace.machines()
@@ -74,8 +87,11 @@ def lay_out(trace: Trace) -> Layout:
         machines += members
     place = {machine.name: index for index, machine in enumerate(machines)}
     end_s = trace.duration_s
+    epoch_s = max((record.t for record in trace.of(NewEpoch)), default=0.0)
 
-    bars = [Bar(row, role_of(row), place[row.worker], 0, *_extent(row, end_s)) for row in rows]
+    bars = [
+        Bar(row, _role(row, epoch_s), place[row.worker], 0, *_extent(row, end_s)) for row in rows
+    ]
     map_lanes = _fill_lanes([bar for bar in bars if bar.row.kind == MAP], 0)
     lanes = _fill_lanes([bar for bar in bars if bar.row.kind == REDUCE], map_lanes)
 
@@ -98,11 +114,13 @@ def lay_out(trace: Trace) -> Layout:
 _STATES = {faults.Slow: "slow", faults.Pause: "cut", faults.Partition: "cut"}
 
 
-def role_of(row: AttemptRow) -> str:
+def _role(row: AttemptRow, epoch_s: float) -> str:
+    """`epoch_s` is when the last master took over."""
     outcome = row.ended.outcome if row.ended else None
     if outcome == "failed":
         return "failed"
-    if outcome == "lost" or row.revoked:
+    orphan = row.assigned_s < epoch_s and row.committed_s is None and not row.killed
+    if outcome == "lost" or row.revoked or orphan:
         return "lost"
     if row.killed and outcome is None:
         return "unanswered"

@@ -175,7 +175,9 @@ def _draw_step(ax: Axes, before: _Column, column: _Column, partitions: dict[Any,
         arrow = {"arrowstyle": "-|>", "color": MUTED, "linewidth": 1}
         for y in column.middles.values():
             ax.annotate("", (x1, y), (x0, y), arrowprops=arrow)
-            ax.text(middle, y - 0.55, column.verb, color=MUTED, **_CENTRED | {"fontsize": 8})
+            ax.text(
+                middle, y - 0.55, column.verb, color=MUTED, ha="center", va="center", fontsize=8
+            )
         return
     ax.text(middle, -0.8, "shuffle", color=MUTED, **_CENTRED)
     targets = defaultdict(

@@ -1,5 +1,6 @@
 """A simulated cluster with sliders, for a notebook."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -27,7 +28,10 @@ _SLIDERS: dict[str, tuple[str, float, float, float, float]] = {
     "straggler_rate": ("straggler rate", 0.0, 0, 0.5, 0.05),
     "seed": ("seed", 1, 0, 30, 1),
 }
-_MENUS = {"placement": (PLACEMENTS, "locality"), "backups": (BACKUPS, "none")}
+_MENUS: dict[str, tuple[Iterable[str], str]] = {
+    "placement": (PLACEMENTS, "locality"),
+    "backups": (BACKUPS, "none"),
+}
 
 
 class Playground:
@@ -102,7 +106,7 @@ class Playground:
 
     def _run_afresh(self, chosen: tuple[tuple[str, Any], ...], *crashes: Crash) -> Result:
         faults = (*read_faults(self._fixed.get("faults", ())), *crashes)
-        settings = self._fixed | dict(chosen) | {"faults": faults}
+        settings: dict[str, Any] = self._fixed | dict(chosen) | {"faults": faults}
         if "cluster" not in settings:  # small racks, so that placement matters on few machines
             settings.setdefault("racks", (settings["machines"] + 4) // 5)
         if self._input is None:

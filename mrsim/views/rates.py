@@ -8,12 +8,11 @@ from mrsim.trace import Trace
 from mrsim.views import style
 from mrsim.views.layout import STREAMS, rates
 from mrsim.views.palette import INK, MUTED, STREAM_COLOURS, tint
-from mrsim.views.words import headline
 
 
 def plot_rates(traces: Trace | dict[str, Trace]) -> style.Picture:
     """One run, or a column for each of several named runs, on the same scales."""
-    named = traces if isinstance(traces, dict) else {headline(traces): traces}
+    named = traces if isinstance(traces, dict) else {style.headline(traces): traces}
     figure = style.new_figure(9, 4.8)
     grid = figure.subplots(3, len(named), sharex=True, sharey="row", squeeze=False)
     until_s = max(trace.duration_s for trace in named.values())

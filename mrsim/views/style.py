@@ -14,7 +14,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from mrsim.errors import MrsimError
 from mrsim.trace import Trace
-from mrsim.units import format_bytes
+from mrsim.units import format_bytes, format_seconds, plural
 from mrsim.views.palette import INK, MUTED, RULE
 
 DPI = 150
@@ -112,12 +112,21 @@ def size_pt(ax: Axes) -> tuple[float, float]:
 
 def label_step(room_pt: float, need_pt: float) -> int:
     """Label every n-th item, for a round n, where each has `room_pt` and a label needs more."""
-    return next(n * 10**e for e in range(9) for n in (1, 2, 5) if n * 10**e * room_pt >= need_pt)
+    steps: list[int] = [n * 10**e for e in range(9) for n in (1, 2, 5)]
+    return next(step for step in steps if step * room_pt >= need_pt)
 
 
 def shorten(text: str, length: int = 24) -> str:
     text = " ".join(text.split())
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def headline(trace: Trace) -> str:
+    name, spec = shorten(trace.header.job, 30), trace.header.spec
+    return (
+        f"{name} on {plural(len(trace.machines()), 'machine')} "
+        f"(M = {spec.maps:,}, R = {spec.reduces:,}): {format_seconds(trace.duration_s)}"
+    )
 
 
 def time_label(trace: Trace) -> str:

@@ -14,10 +14,8 @@ from mrsim.trace import Trace
 from mrsim.views import facts, style
 from mrsim.views.layout import Layout, lay_out
 from mrsim.views.palette import GREY, INK, MUTED, ROLES, RULE, STATES, WASH, tint
-from mrsim.views.words import headline
 
 Box = tuple[float, float, float, float]  # left, right, middle, height
-_ORDINARY = ("map", "reduce")
 _MARKS: dict[str, dict[str, Any]] = {
     "cross": {"marker": "X", "mfc": INK, "mec": "white", "ms": 9},
     "ring": {"marker": "o", "mfc": "white", "mec": INK, "ms": 5},
@@ -29,7 +27,7 @@ def plot_timeline(
 ) -> style.Picture:
     height_in = min(6.4, max(3.2, 1.5 + 0.3 * len(trace.machines())))
     figure = style.new_figure(9, height_in)
-    title = headline(trace) if title is None else title
+    title = style.headline(trace) if title is None else title
     draw_timeline(figure.add_subplot(), trace, title=title, until_s=until_s)
     return figure
 
@@ -63,23 +61,17 @@ def _draw_bars(ax: Axes, layout: Layout, row_pt: float) -> None:
     roomy = row_pt * lane_height >= 2.2
     point_s = ax.get_xlim()[1] / style.size_pt(ax)[0]
     gap_s = 0.6 * point_s if row_pt >= 2.5 else 0
-    common = len(layout.machines) / 4
-    counts: dict[str, int] = defaultdict(int)
-    for bar in layout.bars:
-        counts[bar.role] += 1
-    heights = {
-        role: max(lane_height * (0.86 if roomy else 1), 0.9 / row_pt * rare)
-        for role, count in counts.items()
-        for rare in [role not in _ORDINARY and min(1, common / count / 2)]
-    }
+    weights, tail_s = layout.prominence()
     boxes: dict[tuple[str, str], list[Box]] = defaultdict(list)
     for bar in layout.bars:
         middle = bar.machine + (1 - fill) / 2 + (bar.lane % lanes + 0.5) * lane_height
+        weight = 1 if bar.end_s >= tail_s else weights[bar.role]
+        height = max(lane_height * (0.86 if roomy else 1), 0.9 * weight / row_pt)
         for piece, start_s, end_s in bar.pieces(0.5 * point_s):
             if end_s == bar.end_s:
                 end_s = max(end_s - gap_s, (start_s + end_s) / 2)
-            height = heights[bar.role] * (0.25 if piece == "wait" else 1)
-            boxes[bar.role, piece].append((start_s, end_s, middle, height))
+            thickness = min(height / 4, 1.6 / row_pt) if piece == "wait" else height
+            boxes[bar.role, piece].append((start_s, end_s, middle, thickness))
     for role, (colour, _) in ROLES.items():
         for piece, shade in (("wait", colour), ("shuffle", tint(colour)), ("work", colour)):
             _fill(ax, boxes.get((role, piece), []), shade, zorder=3)

@@ -36,6 +36,7 @@ PLANTED = [
     ("computing", lambda: run()),
     ("start-up", lambda: run(cluster={"task_startup_s": 20})),
     ("start-up", lambda: run(cluster={"job_startup_s": 30})),
+    ("start-up", lambda: run(cluster={"rollout_s": 30}, size="400MB", maps=40)),
     ("waiting for a slot", lambda: run(size="400MB", maps=40, reduces=8)),
     ("waiting for a slot", lambda: run({"reduce_s_per_mb": 40}, reduces=40)),
     ("reading and writing", lambda: run(cluster={"disk_bytes_per_s": 5e5})),
@@ -96,6 +97,12 @@ def test_a_crash_is_blamed_for_the_silence_and_the_work_that_it_lost():
         crashed.makespan_s - healthy.makespan_s,
         abs=0.2,  # the reduces start during the wait
     )
+
+
+def test_a_wait_for_a_slot_says_what_filled_the_slots():
+    cause, _, _, note = run(cluster={"task_startup_s": 3}, maps=40).explain().rows()[0]
+    assert cause == "waiting for a slot"
+    assert "75% start-up, 25% computing" in note
 
 
 def assert_whole(explanation, makespan_s):

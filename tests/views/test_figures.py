@@ -82,6 +82,11 @@ def test_the_timeline_marks_what_happened(eventful):
     assert "master down" not in legend
 
 
+def test_what_a_crashed_master_was_waiting_for_is_lost_work():
+    trace = mrsim.simulate("grep", "500MB", faults=[mrsim.faults.MasterCrash(at_s=1)]).trace
+    assert {bar.role for bar in lay_out(trace).bars if bar.start_s < 1} == {"lost"}
+
+
 def test_bars_of_one_lane_never_overlap(trace):
     bars = sorted((b.machine, b.lane, b.start_s, b.end_s) for b in lay_out(trace).bars)
     assert len(bars) == len(trace.attempts())

@@ -179,7 +179,7 @@ class Chart {
       // Work turns out to be lost only when that happens.
       const notYet = role[0] === "lost" && this.cursor < (bars.committed[i] ? this.lostAt(i) : this.end(i));
       const [, solid, light] = notYet ? plain(i) : role;
-      const rare = bars.role[i] > 1 ? Math.min(1, data.machines.length / 8 / this.byRole[bars.role[i]].length) : 0;
+      const rare = this.end(i) >= data.prominence[1] - tick ? 1 : data.prominence[0][role[0]];
       const h = Math.max(lanePx >= 3 ? lanePx - 1 : lanePx, 1.2 * rare), y = middle(i);
       let at = bars.start[i];
       for (const [piece, stop] of data.pieces[i] ?? [["work", end]]) {
