@@ -23,6 +23,7 @@ from mrsim.grading.trial import PRINTED_CHARS, Request, Run
 from mrsim.runtime.backend import find_backend
 from mrsim.trace.records import Header, Record
 
+FILE_LIMIT_BYTES = 16 << 20  # a task's prints go to a file
 LOOK_S = 0.05
 CALL_SHARE = 1 / 8  # of a trial's CPU time, for any one call of the student's code
 ASLEEP_LOOKS = 30
@@ -146,6 +147,7 @@ def serve(folder: Path) -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT_BYTES, MEMORY_LIMIT_BYTES))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (FILE_LIMIT_BYTES, FILE_LIMIT_BYTES))
     sys.dont_write_bytecode = True
     submission = Submission(folder)
     submission.refuse_built_ins()

@@ -63,6 +63,15 @@ def test_printing_much_costs_nothing(tmp_path):
     assert all(test.passed for test in grade_with(tmp_path, "print(event, 'x' * 10**5)", "if 1:"))
 
 
+def test_a_flood_from_a_mapper_costs_only_its_file(tmp_path):
+    line = "    station, degrees"
+    edited(tmp_path, "jobs", "mean.py", line, f"    while True: print('x' * 9999)\n{line}")
+    flooded, after = mrsim.grade("jobs", tmp_path, tests=["means", "top-words"]).tests
+    assert (flooded.passed, after.passed) == (False, True)
+    assert "while True: print" in flooded.output
+    assert len(flooded.output) < 6000
+
+
 def test_a_syntax_error_costs_only_its_file(tmp_path):
     report = mrsim.grade("jobs", edited(tmp_path, "jobs", "mean.py", "def mapper(", "def mapper"))
     assert {test.stage for test in report.failures} == {"mean"}

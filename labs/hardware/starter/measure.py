@@ -8,7 +8,7 @@ import mrsim  # noqa: F401 (for the three functions that you write)
 
 JOB = "wordcount"
 INPUT = Path("input.txt")
-INPUT_MB = 40  # enough for a job of a few seconds
+INPUT_MB = 60  # enough for a job of a few seconds
 MACHINES = 2
 TRACES = Path("traces")
 
