@@ -1,4 +1,4 @@
-"""Grading times, and whether load changes a score: `python benchmarks/grading.py [--quick]`."""
+"""Grading times, and whether load changes a score: `python benchmarks/grader.py [--quick]`."""
 
 import json
 import shutil
