@@ -5,9 +5,11 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -119,7 +121,10 @@ def _start_process(parent: int, scratch: str) -> None:
     import psutil
 
     def follow() -> None:
-        psutil.Process(parent).wait()
+        with suppress(psutil.Error):
+            process = psutil.Process(parent)
+            while process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -130,11 +135,12 @@ def _start_process(parent: int, scratch: str) -> None:
 @contextmanager
 def _dask(address: str) -> Iterator[Executor]:
     try:
-        from distributed import Client
+        dask = import_module("distributed")
     except ImportError:
         raise MrsimError('--scheduler needs Dask: pip install "mrsim[dask]"') from None
     try:
-        client = Client(address, timeout=CONNECT_S, set_as_default=False)
+        dask.comm.resolve_address(address)  # a client would take half a minute to refuse it
+        client = dask.Client(address, timeout=CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise MrsimError(
             f"Cannot reach a Dask scheduler at {address}: {error}. Start one with "

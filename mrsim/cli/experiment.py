@@ -55,7 +55,11 @@ def command(
     """Compare arms over many seeds: a table, a CSV and a figure."""
     from mrsim.experiments.api import experiment
 
-    work = {"job": job, "params": parse_params(param) or None, "input_size": input_size}
+    work: dict[str, Any] = {
+        "job": job,
+        "params": parse_params(param) or None,
+        "input_size": input_size,
+    }
     work |= {"input": input[0] if input and len(input) == 1 else input or None, "seeds": seeds}
     try:
         with _progress() as progress:

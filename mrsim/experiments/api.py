@@ -96,7 +96,10 @@ def experiment(
         return {arm.name: runner.traces[t.key] for (arm, _), t in chosen.items() if t.traced}
 
     rows = tidy_rows(design, trials, predictions, runner.outcomes)
-    notes = [*notes_on(design, rows), *(hardware_notes(setups, rows) if real else ())]
+    notes = [
+        *notes_on(design, rows),
+        *(hardware_notes(runner.traces.values(), rows) if real else ()),
+    ]
     if reused := len(runner.reused):
         notes.append(
             f"{reused:,} of {runner.done:,} runs were already saved. To make them again, "
@@ -139,7 +142,11 @@ def _claim(
         if under is None:
             return None
         output = Path(under, f"{name}-{identity[:6]}")
-    manifest = {"experiment": name, "backend": backend.name, "seeds": list(design.seeds)}
+    manifest: dict[str, Any] = {
+        "experiment": name,
+        "backend": backend.name,
+        "seeds": list(design.seeds),
+    }
     manifest |= environment() | {"arms": arms}
     path = Path(output).expanduser()
     for setup in setups.values():

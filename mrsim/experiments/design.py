@@ -43,7 +43,8 @@ _REPLACES = {
     "workload": ("job", "input", "params"),
     "input_size": ("scale",),
     "cluster": ("machines", "racks", "map_slots", "reduce_slots", "oversubscription"),
-    "hosts": ("machines", "racks", "oversubscription", "pace"),
+    "hosts": ("machines", "racks", "oversubscription", "pace", "pace_disk"),
+    "by_hand": ("racks", "oversubscription", "pace", "pace_disk"),
     "coordinator": ("placement", "backups"),
 }
 

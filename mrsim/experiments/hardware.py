@@ -1,13 +1,14 @@
 """An experiment on real workers: calibrate, let the simulator predict, and only then measure."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from statistics import median
 from typing import Any, Self
 
 import msgspec
 
+from mrsim.calibration import PACED_NOTE, calibrate
 from mrsim.cluster.model import Cluster
 from mrsim.errors import MrsimError
 from mrsim.experiments.design import Arm, Values
@@ -20,6 +21,7 @@ from mrsim.experiments.trial import Trial, run_trial
 from mrsim.jobs.receipt import Cost
 from mrsim.runtime.backend import Backend
 from mrsim.settings import Settings
+from mrsim.trace import Trace
 
 Model = tuple[Cluster, Cost]
 
@@ -84,9 +86,11 @@ class Bench:
         modelled = {}
         for arm, setup in setups.items():
             hardware = _hardware(setup)
-            key = digest([describe(hardware), setup.work.described])
+            workers = digest(describe(hardware))
+            key = f"{workers}-{digest(setup.work.described)}"
             if key not in models:
-                models[key] = self._calibrate(setup)
+                known = (model[0] for name, model in models.items() if name.startswith(workers))
+                models[key] = self._calibrate(setup, next(known, None))
                 if self._folder:
                     self._folder.write(CALIBRATION, msgspec.json.encode(models))
             cluster, cost = models[key]
@@ -94,15 +98,15 @@ class Bench:
             modelled[arm] = Setup(setup.work, others | {"cluster": cluster}, cost)
         return modelled
 
-    def _calibrate(self, setup: Setup) -> Model:
-        from mrsim.calibration import calibrate
-
+    def _calibrate(self, setup: Setup, known: Cluster | None) -> Model:
+        """With a cluster that is `known` already, only the job's cost is measured."""
         assert isinstance(setup.work, Data)
-        reading = {k: v for k, v in setup.settings.items() if k in ("encoding", "memory")}
+        settings = {k: v for k, v in setup.settings.items() if k in ("encoding", "memory")}
+        settings |= {"backend": self._cluster(setup), "cluster": known, "keep_pairs": False}
         with setup.work.opened() as found:
-            backend = self._cluster(setup)
-            model: Model = calibrate(setup.work.job, found, backend=backend, **reading)
-        return model
+            cluster, cost = calibrate(setup.work.job, found, **settings)
+        assert cost is not None
+        return cluster, cost
 
     def measure(self, runner: Runner, setups: dict[Arm, Setup], predictions: Trials) -> Trials:
         """The predicted runs again, with the same seeds and faults, one at a time."""
@@ -126,7 +130,7 @@ class Bench:
             yield index, run_trial(trial, cluster)
 
 
-def hardware_notes(setups: dict[Arm, Setup], rows: list[Row]) -> Iterator[str]:
+def hardware_notes(traces: Iterable[Trace], rows: list[Row]) -> Iterator[str]:
     errors = {
         row["run"]: abs(row["predicted_s"] / row["makespan_s"] - 1)
         for row in rows
@@ -137,8 +141,5 @@ def hardware_notes(setups: dict[Arm, Setup], rows: list[Row]) -> Iterator[str]:
             f"Run by run, the prediction is off by {median(errors):.1%} at the median and "
             f"{max(errors):.1%} at worst."
         )
-    if any(setup.settings.get("pace") for setup in setups.values()):
-        yield (
-            "Links were paced in software to stand for racks, so agreement with the prediction "
-            "checks the scheduler and not the hardware."
-        )
+    if any(trace.header.settings.keys() & {"pace", "pace_disk"} for trace in traces):
+        yield PACED_NOTE

@@ -73,7 +73,7 @@ class Setup:
 
     @cached_property
     def described(self) -> Values:
-        return self.work.described | describe(self.settings)
+        return {**self.work.described, **describe(self.settings)}
 
     @cached_property
     def key(self) -> str:

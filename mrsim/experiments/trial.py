@@ -9,6 +9,7 @@ import msgspec
 
 from mrsim.cluster.faults import Fault
 from mrsim.errors import JobFailed
+from mrsim.experiments.design import Values
 from mrsim.experiments.metrics import measure
 from mrsim.experiments.provenance import digest
 from mrsim.experiments.setups import Data, Setup, Sizes
@@ -64,7 +65,7 @@ def run_trial(trial: Trial, backend: Backend | None = None) -> tuple[Outcome, Tr
 def _run(trial: Trial, backend: Backend | None) -> tuple[Trace, str]:
     """The trace, and the output's digest."""
     work = trial.setup.work
-    settings = trial.setup.settings | {"seed": trial.seed, "faults": trial.faults or None}
+    settings: Values = {**trial.setup.settings, "seed": trial.seed, "faults": trial.faults or None}
     if isinstance(work, Sizes):
         return simulate(work.workload, work.size_bytes, **settings).trace, ""
     with work.opened() as found:

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 WIDTH, LEFT, RIGHT, GAP = 11.0, 0.8, 0.7, 0.95
 TITLE, HEADING, LEGEND, PLOT, TIMELINE, AXIS = 0.45, 0.4, 0.25, 1.55, 2.8, 0.55
 MOST_PLOTS, MOST_ROWS, MOST_TICKS = 3, 12, 8
+_PREDICTED: dict[str, Any] = {"marker": "D", "ms": 5, "mfc": "white", "linestyle": ""}
 
 
 class _Page:
@@ -133,9 +134,6 @@ def _key(comparison: Comparison, predicted: bool) -> list[Artist]:
         for group, colour in zip(groups, SERIES, strict=False)
     ]
     return handles + [Line2D([], [], color=MUTED, label="predicted", **_PREDICTED)] * predicted
-
-
-_PREDICTED = {"marker": "D", "markersize": 5, "markerfacecolor": "white", "linestyle": ""}
 
 
 def _draw_metric(ax: Axes, comparison: Comparison, tallies: dict[Arm, Tally], name: str) -> None:

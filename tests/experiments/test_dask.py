@@ -37,6 +37,11 @@ def test_a_clients_executor_takes_a_lambda(dask, small):
     assert small(**design, executor=dask.get_executor()).runs == small(**design).runs
 
 
+def test_a_mistyped_address_gets_a_message(dask, small):
+    with pytest.raises(mrsim.MrsimError, match="Cannot reach a Dask scheduler"):
+        small(scheduler=dask.scheduler.address.replace("tcp", "tpc"))
+
+
 def test_a_mappers_error_comes_back_from_a_worker(dask, small):
     with pytest.raises(mrsim.JobFailed, match="ZeroDivisionError"):
         small(job=mrsim.Job(lambda _, line: [(1 / 0, 1)]), scheduler=dask.scheduler.address)

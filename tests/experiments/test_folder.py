@@ -57,7 +57,8 @@ def test_a_changed_job_input_or_policy_is_never_taken_for_the_old_one(small):
     }
     for name, text in files.items():
         Path(name).write_text(text)
-    design = DESIGN | {"job": "job.py", "input": "in.txt", "backups": "mine.py", "seeds": 1}
+    design = DESIGN | {"job": "job.py", "input": "in.txt", "seeds": 1}
+    design["vary"] = {"backups": ["none", "mine.py"]}
     small(**design)
     for name in ("job.py", "in.txt", "mine.py"):
         Path(name).write_text(files[name] + "#\n")
@@ -74,7 +75,7 @@ def test_a_job_in_python_is_known_by_its_code(small):
                 return []
 
         job = mrsim.Job(lambda _, line: [(line[0], value)])
-        return DESIGN | {"job": job, "backups": Mine, "seeds": 1}
+        return DESIGN | {"job": job, "vary": {"backups": ["none", Mine]}, "seeds": 1}
 
     small(**design(1))
     assert "already saved" in small(**design(1)).notes[-1]

@@ -12,7 +12,7 @@ def test_each_run_is_predicted_and_then_made_with_the_same_faults(tmp_path):
     crash = [{"kind": "crash", "machine": 1, "at_fraction": 0.4}]
     design = {"machines": 3, "maps": 9, "reduces": 2, "corpus_size": "3MB", "timeout_s": 1}
     design |= {"arms": {"calm": {}, "crash": {"faults": crash}}, "straggler_rate": 0.3}
-    design |= {"backend": "tcp", "seeds": 2, "processes": 1, "output": tmp_path}
+    design |= {"backend": "tcp", "seeds": 2, "processes": 1, "output": tmp_path, "pace": "50MB"}
     result = mrsim.experiment(**design)
 
     assert [run["crashes"] for run in result.runs] == [0, 0, 1, 1]
@@ -26,6 +26,7 @@ def test_each_run_is_predicted_and_then_made_with_the_same_faults(tmp_path):
         assert predicted.faults == measured.faults != ()
         assert predicted.header.spec == measured.header.spec  # with the same blocks' places
     assert result.tables()[0].header[1:4] == ["predicted", "measured", "error"]
+    assert "paced in software" in result.notes[-1]
     titles = [ax.get_title("left") for ax in result.figure().axes]
     assert [title.split()[-1] for title in titles if title] == ["predicted"] * 2 + ["measured"] * 2
     assert mrsim.experiment(**design).runs == result.runs  # neither calibrated nor measured again
