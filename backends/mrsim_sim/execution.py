@@ -81,8 +81,7 @@ class Execution:
             )
         if isinstance(receipt, TaskError):
             return self._fail(str(receipt), receipt)
-        self._doing("compute", read, computed)
-        yield Compute(self.machine.cpu, cpu_s)
+        yield from self._compute(cpu_s + work.cost.map_fixed_s(receipt), read, computed)
         self._doing("write", computed, 1)
         if world.spec.reduces:
             yield Flow(world.flows, out, self.machine.own_disk)
@@ -112,8 +111,7 @@ class Execution:
         read, computed = _shares(size / disk, cpu_s, out / disk)
         self._doing("read", 0, read)
         yield Flow(self.world.flows, size, self.machine.own_disk)
-        self._doing("compute", read, computed)
-        yield Compute(self.machine.cpu, cpu_s)
+        yield from self._compute(cpu_s + work.cost.reduce_fixed_s(step.maps_read), read, computed)
         self._doing("write", computed, 1)
         yield from self._write_output(out)
         return self._finish(receipt, maps_read=step.maps_read, reruns_read=reruns)
@@ -138,10 +136,14 @@ class Execution:
             return Flow(self.world.flows, size, source.own_disk, "input")
         return Copy(self.machine, [source, self.machine], [source], size, "input")
 
+    def _compute(self, cpu_s: float, start: float, end: float) -> Part:
+        self._doing("compute", start, end)
+        yield Compute(self.machine.cpu, cpu_s)
+
     def _write_output(self, size: float) -> Part:
         """Through a pipeline of replicas, and through a new one if a machine in it goes away."""
         while True:
-            holders = self.world.output_holders(self.machine)
+            holders = self.world.output_holders(self.machine, self.attempt)
             if (yield Copy(self.machine, holders, holders, size, "output")):
                 return
 

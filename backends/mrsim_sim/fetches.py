@@ -20,17 +20,16 @@ class MergedShuffle:
     def __init__(self, world: "World", least_s: float) -> None:
         self._world, network = world, world.network
         halves = {rack: network.mean_halves(rack) for rack in network.rack_shares}
-        remote = 1 - 1 / len(world.machines)
+        # One part in N stays on its machine. But with few reducers, most sources host none.
+        received = 1 - 1 / len(world.machines)
+        sent = 1.0 if world.spec.reduces < len(world.machines) else received
         self.serving: list[Uses] = []
         self.receiving: list[Uses] = []
         for machine in world.machines.values():
-            sides = zip(network.machine_links(machine.spec), halves[machine.rack], strict=True)
-            out, into = (
-                {machine.disk: 1.0} | ({link: remote} if remote else {}) | half
-                for link, half in sides
-            )
-            self.serving.append(out)
-            self.receiving.append(into)
+            up, down = network.machine_links(machine.spec)
+            outward, inward = halves[machine.rack]
+            self.serving.append({machine.disk: 1.0, up: sent} | outward)
+            self.receiving.append({machine.disk: 1.0, down: received} | inward)
         self.flows = MergedFlows(world.env, network.resources, self.serving, least_s)
         self.indexes: dict[OutputLog, OutputIndex] = {}  # each master has a log of its own
 

@@ -51,7 +51,7 @@ class SimMachine:
             elif not isinstance(step, Stop):
                 execution = self.executions.get(step.attempt)
                 if execution is None:
-                    execution = self.executions[step.attempt] = Execution(self, step.attempt)
+                    execution = self.executions[step.attempt] = self._new_execution(step.attempt)
                 execution.begin(step)
             elif step.attempt in self.executions:
                 self.executions[step.attempt].abort("killed")
@@ -80,6 +80,9 @@ class SimMachine:
             self._boot()
         while self._backlog and not self.paused:
             self.tell(self._backlog.pop(0))
+
+    def _new_execution(self, attempt: Attempt) -> Execution:
+        return Execution(self, attempt)
 
     def _boot(self) -> None:
         spec, job = self.spec, self.world.spec

@@ -157,14 +157,15 @@ class MergedFlows(Flows):
             self._left -= self._rate * (now - self._tick_s)
             self._tick_s, self._next_s = now, now + length_s
             if self._stale or self._freed or self._provisional or self._fresh:
-                self._update_slots()
+                begun = self._update_slots()
                 self._solve()
+                self._correct(begun)
             for slot in np.flatnonzero(self._left < self._rate * length_s).tolist():
                 delay_s = max(0.0, self._left.item(slot) / self._rate.item(slot))
                 env.timeout(delay_s, self._slots[slot]).callbacks.append(self._finish)
             yield env.timeout(length_s)
 
-    def _update_slots(self) -> None:
+    def _update_slots(self) -> list[Flow]:
         """Drop the flows that have ended, and take in those that have begun."""
         new = [flow for flow in self._provisional + self._fresh if flow in self.active]
         self._provisional, self._fresh, self._stale = [], [], False
@@ -192,6 +193,13 @@ class MergedFlows(Flows):
             np.concatenate([old.resource[kept], added.resource]),
             np.concatenate([old.weight[kept], added.weight]),
         )
+        return new
+
+    def _correct(self, begun: list[Flow]) -> None:
+        """A provisional rate may have missed a slow source. Take back what was moved too fast."""
+        for flow in begun:
+            if isinstance(flow, Spread) and 2 * (rate := self._rate.item(flow.slot)) < flow.rate:
+                self._left[flow.slot] = flow.left - rate * (self._tick_s - flow.since_s)
 
     def _solve(self) -> None:
         self._rate = np.zeros(len(self._slots))

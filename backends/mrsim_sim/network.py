@@ -19,13 +19,15 @@ class Network:
             for (a, b), bytes_per_s in cables
             for ends in ((a, b), (b, a))
         }
+        if cluster.overheads:
+            self.to_master = self._add(cluster.overheads.master_bytes_per_s)
+            self.in_place = self._add(1e15)  # for bytes that are counted, but need not move
         count = len(cluster.machines)
         self.rack_shares = {rack: len(ms) / count for rack, ms in cluster.racks().items()}
         self._switches = None  # without a graph, racks meet at the core
         if cluster.links:
-            self._switches = (
-                cluster.graph().subgraph({end for l in cluster.links for end in l.between}).copy()
-            )
+            self._switches = cluster.graph()
+            self._switches.remove_nodes_from(self.disks)
         self._hops_to: dict[str, dict[str, int]] = {}
         self._halves: dict[tuple[str, str], tuple[Uses, Uses]] = {}
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from mrsim.core.steps import Fetch
 from mrsim_sim.flows import Resume
-from mrsim_sim.operations import Copy, Delay
+from mrsim_sim.operations import Copy, Delay, Operation
 
 if TYPE_CHECKING:
     from mrsim_sim.machine import SimMachine
@@ -21,7 +21,7 @@ class Transfers:
             by_source.setdefault(fetch.log.entries[position].worker, []).append(position)
         self._waiting = deque(by_source.items())
         self._waiting.rotate(-fetch.attempt.task.index)  # so that reducers start at different ones
-        self._active: dict[Copy, int] = {}  # with how many outputs each carries
+        self._active: dict[Operation, int] = {}  # with how many outputs each carries
         self._copied = 0
         self._delay = Delay(machine.world.env, machine.world.cluster.latency_s)
 
@@ -51,14 +51,17 @@ class Transfers:
             self.failed += [p for p in positions if entries[p].attempt not in there]
             if source and found:
                 size = world.work.partition_bytes([entries[p].attempt for p in found], partition)
-                ends = [source, machine]
-                copy = Copy(machine, ends, ends, size * world.work.scale, "shuffle")
+                copy = self._copy(source, size * world.work.scale)
                 self._active[copy] = len(found)
                 copy.start(partial(self._ended, copy, found))
         if not self._active:
             self._resume(True)
 
-    def _ended(self, copy: Copy, positions: list[int], worked: bool) -> None:
+    def _copy(self, source: "SimMachine", size: float) -> Operation:
+        ends = [source, self._machine]
+        return Copy(self._machine, ends, ends, size, "shuffle")
+
+    def _ended(self, copy: Operation, positions: list[int], worked: bool) -> None:
         del self._active[copy]
         if worked:
             self._copied += len(positions)

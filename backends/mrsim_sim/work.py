@@ -41,9 +41,8 @@ class Work(Protocol):
 class RealWork:
     """Every attempt really runs, so a job that is not deterministic behaves like one."""
 
-    def __init__(self, tasks: InProcess, scale: float) -> None:
-        self._tasks, self.scale = tasks, scale
-        self.cost = tasks.plan.program.job.cost or Cost()
+    def __init__(self, tasks: InProcess, scale: float, cost: Cost) -> None:
+        self._tasks, self.scale, self.cost = tasks, scale, cost
 
     def split_bytes(self, index: int) -> float:
         return self._tasks.plan.splits[index].size_bytes

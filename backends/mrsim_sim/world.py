@@ -13,11 +13,13 @@ from mrsim.cluster.conditions import Conditions
 from mrsim.cluster.faults import Fault, MasterCrash, Partition, duration_s
 from mrsim.cluster.model import Machine
 from mrsim.core.messages import Event, Tick
+from mrsim.core.names import Attempt
 from mrsim.core.steps import Fetch
 from mrsim.runtime.driver import Driver
 from mrsim.trace.records import Locality, Sample
 from mrsim_sim.exact import ExactFlows
 from mrsim_sim.flows import METERS, Flows
+from mrsim_sim.limits import check_limits, map_phase_s
 from mrsim_sim.machine import SimMachine
 from mrsim_sim.network import Network
 from mrsim_sim.post import Post
@@ -38,6 +40,7 @@ class World:
 
     def __init__(self, driver: Driver, work: Work) -> None:
         job = driver.submission
+        check_limits(job, work)
         self.driver, self.work, self.cluster, self.spec = driver, work, job.cluster, job.spec
         self.env = simpy.Environment()
         self.network = Network(job.cluster)
@@ -46,7 +49,6 @@ class World:
         self._all = [self._new_machine(spec, n) for n, spec in enumerate(job.cluster.machines)]
         self.machines = {machine.name: machine for machine in self._all}
         self._paused: set[SimMachine] = set()
-        self._rng = Random(f"{job.settings.seed}/output")
         self._sampled = dict.fromkeys(METERS, 0)
         self._merged = None
         self.flows: Flows = ExactFlows(self.env)
@@ -55,7 +57,7 @@ class World:
         if job.settings.flows == "merged" or (large and job.settings.flows != "exact"):
             from mrsim_sim import fetches  # a small job need not wait for NumPy
 
-            self._merged = fetches.MergedShuffle(self, self._map_phase_s())
+            self._merged = fetches.MergedShuffle(self, map_phase_s(job, work))
             self.flows = self._merged.flows
             self.fetch = partial(fetches.MergedFetch, self._merged)
 
@@ -86,17 +88,6 @@ class World:
             self._merged.flows.charge_sources()
         driver.close(link_bytes=self.network.carried(), model=flows.name)
 
-    def _map_phase_s(self) -> float:
-        """Roughly the least time in which the cluster could start and read the input."""
-        cluster, work, maps = self.cluster, self.work, self.spec.maps
-        size = sum(map(work.split_bytes, range(maps))) * work.scale
-        slots = min(maps, sum(machine.map_slots for machine in cluster.machines))
-        busy_s = maps * cluster.task_startup_s + size * work.cost.map_s_per_byte / max(
-            machine.speed for machine in cluster.machines
-        )
-        read_s = size / sum(machine.disk_bytes_per_s for machine in cluster.machines)
-        return cluster.job_startup_s + cluster.latency_s + busy_s / slots + read_s
-
     def tell_master(self, event: Event) -> None:
         if mail := self.driver.handle(self.env.now, event):
             self.post.to_workers(mail)
@@ -118,8 +109,8 @@ class World:
             yield self.env.timeout(max(0.0, self.spec.timing.heartbeat_s - latency_s))
 
     def _sample(self) -> None:
-        before = self._sampled
-        self._sampled = {name: round(size) for name, size in self.flows.read_meters().items()}
+        before, meters = self._sampled, self.flows.read_meters()
+        self._sampled = {name: max(before[name], round(size)) for name, size in meters.items()}
         moved = {f"{name}_bytes": size - before[name] for name, size in self._sampled.items()}
         self.driver.record(Sample(self.env.now, **moved))
 
@@ -188,11 +179,13 @@ class World:
             reachable, key=lambda h: (h is not machine, h.rack != machine.rack), default=None
         )
 
-    def output_holders(self, writer: SimMachine) -> list[SimMachine]:
+    def output_holders(self, writer: SimMachine, attempt: Attempt) -> list[SimMachine]:
         """The writer, and as many others as there should be replicas and can be reached."""
         holders = [writer]
         if self.cluster.output_replicas > 1:
-            first = self._rng.randrange(len(self._all))
+            # Drawn by the attempt and not in turn, so that runs that are compared draw alike.
+            seed = self.driver.submission.settings.seed
+            first = Random(f"{seed}/output/{attempt}").randrange(len(self._all))
             for offset in range(len(self._all)):
                 other = self._all[first - offset]
                 if other is not writer and self.reaches(writer, other):

@@ -1,5 +1,6 @@
 """What makes a cluster unfit to run on, wherever it came from."""
 
+import math
 from collections import Counter
 from typing import Any
 
@@ -7,6 +8,7 @@ from msgspec.structs import asdict
 
 from mrsim.cluster.model import CORE, Cluster, Overheads
 from mrsim.core.backups import BACKUPS
+from mrsim.core.names import Timing
 from mrsim.core.placement import PLACEMENTS
 from mrsim.errors import MrsimError
 from mrsim.files import suggest
@@ -31,6 +33,7 @@ _RANGES = {
     "rollout_s": _SECONDS,
     "task_startup_s": _SECONDS,
     "repair_s": _SECONDS,
+    **dict.fromkeys(Timing.__struct_fields__, (1e-6, math.inf)),
     **dict.fromkeys((n for n in Overheads.__struct_fields__ if "_s" in n), _SECONDS),
     **dict.fromkeys(Cost.__struct_fields__, _SECONDS),
     "master_bytes_per_s": _RATE,
@@ -46,6 +49,7 @@ def check_size(machines: int, where: str) -> None:
 def check_cluster(cluster: Cluster, where: str = "The cluster") -> None:
     check_size(len(cluster.machines), where)
     _check_ranges(cluster, where)
+    _check_ranges(cluster.timing, where)
     for machine in cluster.machines:
         _check_ranges(machine, f"{where}, machine {machine.name}")
     for link in cluster.links:

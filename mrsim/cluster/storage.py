@@ -9,10 +9,11 @@ import msgspec
 from msgspec.structs import asdict
 
 from mrsim.cluster.checks import check_cluster, check_size
-from mrsim.cluster.model import Cluster, Link, Machine
+from mrsim.cluster.model import Cluster, Link, Machine, Overheads
 from mrsim.core.names import Timing
 from mrsim.errors import MrsimError
 from mrsim.files import convert, read_toml, write_toml
+from mrsim.jobs.receipt import Cost
 from mrsim.units import size_bytes
 
 VERSION = 1
@@ -41,6 +42,11 @@ def read_cluster(path: str | Path) -> Cluster:
         raise MrsimError(f"{path} has no machines. Add a [[machines]] table with a `count`.")
     timing = convert(table.pop("timing", {}), Timing, f"{path}, [timing]")
     parts = {"machines": machines, "links": links, "timing": timing}
+    if isinstance(overheads := table.get("overheads"), dict):
+        where = f"{path}, [overheads]"
+        table["overheads"] = convert(with_rates(overheads, where), Overheads, where)
+    if isinstance(costs := table.get("costs"), dict):
+        table["costs"] = {n: convert(c, Cost, f"{path}, [costs.{n}]") for n, c in costs.items()}
     cluster = convert({"name": Path(path).stem} | table | parts, Cluster, str(path))
     check_cluster(cluster, str(path))
     return cluster
@@ -53,8 +59,9 @@ def write_cluster(cluster: Cluster, path: str | Path, comment: str = "") -> None
         {"names": [machine.name for machine in like]} | fields
         for fields, like in groupby(cluster.machines, _unnamed)
     ]
-    if not cluster.links:
-        del table["links"]
+    for optional in ("links", "overheads", "costs"):
+        if not table[optional]:
+            del table[optional]
     write_toml(path, table, comment)
 
 

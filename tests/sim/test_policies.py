@@ -1,0 +1,84 @@
+"""Each policy does what its paper says."""
+
+from statistics import fmean
+
+import pytest
+
+import mrsim
+from mrsim.cluster.faults import Slow
+from mrsim.core.backups import LateBackups
+from mrsim.core.placement import DelayScheduling
+
+LONG_MAPS = mrsim.Workload(map_s_per_mb=0.2, map_only=True, shuffle_ratio=0)  # 20 s each
+
+
+def with_straggler(backups, slow=("m0",), maps=20):
+    faults = [Slow(name, 0.05, "cpu") for name in slow]
+    options = {"machines": 10, "replicas": 10, "maps": maps, "backups": backups}
+    return mrsim.simulate(LONG_MAPS, maps * 1e8, faults=faults, **options)
+
+
+def backups_of(result):
+    return [row for row in result.trace.attempts().values() if row.backup]
+
+
+def test_each_placement_is_more_local_than_the_last():
+    def local(placement):
+        shape = {"machines": 20, "maps": 100, "replicas": 1, "backups": "none"}
+        runs = (mrsim.simulate("grep", "2GB", placement=placement, seed=s, **shape) for s in (0, 1))
+        return fmean(run.summary.local_fraction for run in runs)
+
+    assert local("blind") < 0.2 < local("locality") < local("delay")
+
+
+def test_delay_scheduling_waits_and_then_gives_in():
+    shape = {"machines": 8, "racks": 1, "maps": 16, "replicas": 1, "backups": "none"}
+    result = mrsim.simulate(LONG_MAPS, "1.6GB", placement=DelayScheduling(5), **shape)
+    far = [row for row in result.trace.attempts().values() if row.ended.locality != "node"]
+    assert far and all(5 <= row.assigned_s <= 8 for row in far)
+
+
+def test_without_backups_the_job_waits_for_the_straggler():
+    result = with_straggler("none")
+    assert result.makespan_s > 400 and not backups_of(result)
+
+
+def test_the_paper_s_backups_start_when_the_rest_is_done():
+    result = with_straggler("paper")
+    assert [20 < row.assigned_s < 26 for row in backups_of(result)] == [True, True]
+    assert result.makespan_s < 50
+
+
+def test_hadoop_waits_a_minute():
+    result = with_straggler("hadoop")
+    assert [60 <= row.assigned_s < 63 for row in backups_of(result)] == [True, True]
+    assert result.makespan_s < 90
+
+
+def test_late_acts_on_the_rate_before_any_task_is_done():
+    result = with_straggler("late", maps=10)
+    assert [row.assigned_s < 10 for row in backups_of(result)] == [True]
+    assert result.makespan_s < 35
+
+
+def test_late_keeps_to_its_cap_and_to_fast_workers():
+    slow = ("m0", "m1")
+    first, second = backups_of(with_straggler(LateBackups(cap=0.05), slow, maps=10))
+    assert second.assigned_s >= first.committed_s
+    assert {first.worker, second.worker}.isdisjoint(slow)
+
+
+@pytest.mark.parametrize("form", ["class", "file"])
+def test_a_user_s_policy_is_followed(tmp_path, form):
+    source = """
+class OnlyM3:
+    def place(self, view, slots):
+        for worker in slots:
+            if worker == "m3":
+                yield view.idle_maps()[0], worker
+"""
+    (tmp_path / "mine.py").write_text(source)
+    exec(source, names := {})
+    policy = names["OnlyM3"] if form == "class" else tmp_path / "mine.py"
+    rows = mrsim.simulate("grep", "500MB", placement=policy, backups="none").trace.attempts()
+    assert {row.worker for row in rows.values() if row.kind == "map"} == {"m3"}
