@@ -28,6 +28,9 @@ class Disk:
         Returns the incarnation. A crash keeps the blocks, as the paper's file system does.
         """
         self._durable = durable
+        for other in self.folder.parent.iterdir():  # of jobs that ended while this machine was down
+            if other.name.startswith("job-") and other != self.folder:
+                shutil.rmtree(other, ignore_errors=True)
         self._blocks.mkdir(parents=True, exist_ok=True)
         try:
             earlier, its_epoch = msgspec.json.decode(self._life.read_bytes(), type=tuple[int, int])

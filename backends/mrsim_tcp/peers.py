@@ -16,6 +16,7 @@ class Neighbours:
         self._context = context
         self._cut_off: frozenset[str] = frozenset()
         self._idle: list[tuple[Peer, Channel]] = []  # the longest unused first
+        self._suspects: set[Peer] = set()  # the last try at each of these failed
         self._in_use: dict[Channel, str] = {}
 
     def cut_off(self, names: frozenset[str]) -> None:
@@ -30,21 +31,34 @@ class Neighbours:
         peer = self.peers.get(name)
         if peer is None or name in self._cut_off:
             raise Unreachable(f"there is no route to {name}")
-        self._idle = [pair for pair in self._idle if not pair[1].closed]
-        if pair := next((pair for pair in self._idle if pair[0] == peer), None):
-            self._idle.remove(pair)
-            channel = pair[1]
-        else:
-            host = peer.host or self.peers[MASTER].host
-            channel = await Channel.connect(host, peer.port, self._context, patience_s)
+        if peer in self._suspects and name != MASTER:
+            # A reducer's other fetches wait for this one, so ask a silent worker only briefly.
+            patience_s = min(patience_s, max(0.5, patience_s / 6))
+        channel = await self._open(peer, patience_s)
+        self._suspects.discard(peer)
         self._in_use[channel] = name
         try:
             yield channel
-        except BaseException:
+        except BaseException as error:
             channel.abort()  # it is in mid-transfer
+            if isinstance(error, Unreachable):
+                self._suspects.add(peer)
             raise
         finally:
             del self._in_use[channel]
         self._idle.append((peer, channel))
         if len(self._idle) > MAX_IDLE_CONNECTIONS:
             self._idle.pop(0)[1].abort()
+
+    async def _open(self, peer: Peer, patience_s: float) -> Channel:
+        self._idle = [pair for pair in self._idle if not pair[1].closed]
+        pair = next((pair for pair in self._idle if pair[0] == peer), None)
+        if pair and peer not in self._suspects:
+            self._idle.remove(pair)
+            return pair[1]
+        host = peer.host or self.peers[MASTER].host
+        try:
+            return await Channel.connect(host, peer.port, self._context, patience_s)
+        except Unreachable:
+            self._suspects.add(peer)
+            raise

@@ -159,9 +159,10 @@ def gauges(tmpdir):
     for process in others:
         with suppress(psutil.Error):
             memory, descriptors = memory + process.memory_info().rss, descriptors + _open(process)
-    for path in tmpdir.rglob("*"):
-        with suppress(OSError):
-            scratch += path.stat().st_size
+    for folder, folders, files in os.walk(tmpdir):  # which passes over what vanishes meanwhile
+        for name in folders + files:
+            with suppress(OSError):
+                scratch += Path(folder, name).stat().st_size
     own = me.memory_info().rss
     return own // 10**6, _open(me), len(others), memory // 10**6, descriptors, scratch // 1000
 

@@ -134,3 +134,13 @@ def test_an_open_cluster_keeps_its_processes_and_refuses_other_machines(cluster)
         psutil.Process(worker).parent().kill()
     assert eventually(lambda: all(map(gone, first)))
     assert sum(count for _, count in mrsim.run(job, data, backend=cluster, maps=4).pairs()) == 4
+
+
+def test_a_machine_that_was_down_when_a_job_ended_drops_that_jobs_files(cluster):
+    def jobs_on_disk(key, value):
+        scratch = mrsim.current_task().context.folder.parents[2]
+        yield os.getppid(), len(list(scratch.glob("job-*")))
+
+    job, data = mrsim.Job(jobs_on_disk), mrsim.records([1, 2])
+    mrsim.run(job, data, backend=cluster, faults=[faults.Loss(0)])
+    assert list(dict(mrsim.run(job, data, backend=cluster, maps=2).pairs()).values()) == [1, 1]

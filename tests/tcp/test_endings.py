@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from tcp.leftovers import eventually, processes
 
 import mrsim
 from mrsim.core.master import Master
+from mrsim.trace.records import Ended, WorkerFailed
 from mrsim.trace.replay import replay
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="it sends signals")
@@ -91,3 +93,27 @@ def test_a_checkpoint_serves_only_the_job_that_made_it(tmp_path):
 def test_a_few_rounds_of_the_soak():
     soak = Path(__file__).with_name("soak.py")
     subprocess.run([sys.executable, soak, "--rounds", "4"], check=True, timeout=300)
+
+
+@posix
+@pytest.mark.slow
+def test_a_master_that_was_suspended_blames_no_worker(shell):
+    master = shell.start_job("--timeout-s", 1.5, "--stall-s", 1.5)
+    shell.wait_half_way()
+    master.send_signal(signal.SIGSTOP)
+    time.sleep(2)
+    master.send_signal(signal.SIGCONT)
+    shell.release()
+    assert not list(shell.assert_right(master).of(WorkerFailed))
+
+
+@posix
+@pytest.mark.slow
+def test_many_maps_and_reduces_need_few_descriptors(shell):
+    shell.input.write_text("".join(f"0 {' '.join(map(str, range(99)))}\n" for _ in range(300)))
+    few = ["sh", "-c", 'ulimit -n 48 && exec "$@"', "sh"]
+    master = shell.start_job("--machines", 3, "--maps", 300, "--reduces", 60, prefix=few)
+    assert shell.ended(master) == (0, "")
+    trace = mrsim.Trace.load(shell.trace)
+    assert trace.end.counters["reduce_input_records"] == 300 * 99
+    assert not any(ended.outcome == "failed" for ended in trace.of(Ended))
