@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 
 from mrsim import units
@@ -38,8 +39,9 @@ def read_hosts(source: str | Path | list[str]) -> list[Host]:
     for position, (number, fields) in enumerate(rows):
         names = [_ALIASES.get(field.lower(), field.lower()) for field in fields]
         if "host" in names and (len(names) > 1 or not position):  # a header, under any title
-            for column in filter(None, names):
-                _check_column(column, f"{name}, line {number}")
+            for column in names:  # another column, such as `notes`, is fine, but not a misspelling
+                if get_close_matches(column, _COLUMNS, cutoff=0.75):
+                    _check_column(column, f"{name}, line {number}")
             columns, rows = names, rows[position + 1 :]
             break
     if not 0 < len(rows) <= MAX_MACHINES:
@@ -63,6 +65,8 @@ def _check_column(column: str, where: str) -> None:
 def _host(fields: list[str], columns: list[str], where: str) -> Host:
     given: dict[str, str] = {}
     for position, field in enumerate(fields):
+        if position < len(columns) and columns[position] not in ("", *_COLUMNS):
+            continue
         if "=" in field:
             column, _, value = field.partition("=")
             _check_column(column := column.strip().lower(), where)

@@ -57,6 +57,7 @@ class Pool:
         self._failure: BaseException | None = None
         self._refusal = ""
         self._unreachable: set[str] = set()
+        self._may_relaunch: set[str] = set()
         self._server: Server | None = None
         self._id = saved.id if saved else secrets.token_hex(6)
         self.folder = Path(tempfile.gettempdir(), f"mrsim-{secrets.token_hex(6)}")
@@ -93,15 +94,20 @@ class Pool:
                 self.launches[name].order(self._invitation(name, host))
         await self.until_joined(self.names)
 
-    async def revive(self) -> None:
-        """Start anew the machines whose keepers have ended, as when a connection broke."""
-        for name in [name for name, launch in self.launches.items() if launch.exited]:
-            self._id, host = secrets.token_hex(6), self._hosts.get(name, Host("localhost"))
-            self.drop(name)
-            self.launches[name].hang_up()
-            self._launch(name, host)
-            self.launches[name].order(self._invitation(name, host))
+    async def muster(self) -> None:
+        """Before a job: wait for every machine, and give each one new start if it needs it."""
+        self._may_relaunch = set(self.launches)
         await self.until_joined(self.names)
+
+    def _relaunch(self, name: str) -> None:
+        """Its keeper has ended, as when an SSH connection broke."""
+        self._may_relaunch.remove(name)
+        if not self._saved:  # a new folder, since the old keeper may yet clean up
+            self._id = secrets.token_hex(6)
+        host = self._hosts.get(name, Host("localhost"))
+        self.launches[name].hang_up()
+        self._launch(name, host)
+        self.launches[name].order(self._invitation(name, host))
 
     def _launch(self, name: str, host: Host) -> None:
         if command := self.launcher.command(host):
@@ -160,6 +166,8 @@ class Pool:
         """Raises if there is no more hope."""
         if name in self.links:
             return True
+        if name in self._may_relaunch and self.launches[name].exited:
+            self._relaunch(name)
         launch = self.launches.get(name)
         who = f"{name} on {self._hosts[name].host}" if name in self._hosts else name
         said = f"\n{launch.last_words}" if launch and launch.last_words else ""

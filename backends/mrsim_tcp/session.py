@@ -60,7 +60,7 @@ class Session:
 
     async def run(self, began_s: float, more_to_come: bool) -> None:
         pool, driver = self.pool, self.driver
-        await pool.revive()
+        await pool.muster()
         self._survey()
         self.injector = Injector(self)
         pool.session = self

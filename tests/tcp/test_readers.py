@@ -17,6 +17,7 @@ from mrsim.errors import MrsimError
         "lab1\teast\t4\nme@lab2\t\t\n",
         'Our machines,,\n,,\nHost,Rack,Slots\n"lab1","east","4"\nme@lab2,,\n',
         "slots;host;rack\n4.0; lab1; east\n;me@lab2;\n",
+        "host,notes,rack,slots\nlab1,RAM=8,east,4\nme@lab2,old,,\n",
         "lab1 slots=4 rack=east\nme@lab2\n",
     ],
 )
@@ -29,6 +30,7 @@ def test_a_hosts_file_as_people_save_it(tmp_path, text):
     ("line", "message"),
     [
         ("# nothing", "names 0 hosts"),
+        ("host,slotz", "Did you mean 'slots'"),
         ("-v", "not a host's name"),
         ("lab1 east many", "slots cannot be 'many'"),
         ("lab1 east 4 5", "one field too many"),
