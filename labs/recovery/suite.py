@@ -11,14 +11,13 @@ from mrsim.grading.judges import (
     never_reruns,
     prompt_s,
     revokes_within,
-    standing_commits,
     struck,
 )
 from mrsim.grading.lab import Lab
 from mrsim.grading.scenarios import scenario
 from mrsim.grading.trial import Run
 from mrsim.trace import AttemptRow, Trace
-from mrsim.trace.records import Exchange, NewEpoch, Revoked
+from mrsim.trace.records import Exchange, NewEpoch
 
 lab = Lab("Add checkpoints, and survive the master's crash.", "3-4", ("coordinator.py",))
 
@@ -149,30 +148,20 @@ def restarted_meanwhile(bench: Bench) -> None:
     job.run(revokes_within(DOWN_S, Crash, "restarted"), keeps_commits, faults=faults)
 
 
-def leaves_revoked(run: Run) -> Iterator[Finding]:
-    trace = run.trace
-    for epoch in trace.of(NewEpoch):
-        standing = standing_commits(trace, epoch.t)
-        for revoked in trace.of(Revoked):
-            if revoked.t < epoch.t and revoked.attempt in standing:
-                text = f"{revoked.attempt} was revoked at {revoked.t:.0f} s, and stands again."
-                yield Finding(text, epoch.t)
-
-
 @lab.test("workers", 10)
-def stays_revoked(bench: Bench) -> None:
-    """A commit that the old master revoked does not come back.
+def replaced_commits(bench: Bench) -> None:
+    """Of a map that was lost and run again, the new master keeps only the later commit.
 
-    Checkpoint each Revoke too. Play the whole log into your tables first, and only then say Commit
-    for what still stands.
+    The log holds both. Play all of it into your tables first, and only then say Commit for what
+    still stands.
     """
     job = scenario(bench, machines=3, maps=9, reduces=2, map_s=12, map_slots=1)
     row = job.rehearse(MAP)[0]
     restart = Crash(row.worker, 1.0, at_s=row.committed_s + 0.5)
     loss = Loss(row.worker, at_s=row.committed_s + 0.5)
     noticed = MasterCrash(DOWN_S, at_s=row.committed_s + job.timing.timeout_s + 7)
-    job.run(leaves_revoked, keeps_commits, faults=[loss, noticed])
-    job.run(leaves_revoked, keeps_commits, faults=[restart, MasterCrash(DOWN_S, at_fraction=0.85)])
+    job.run(keeps_commits, faults=[loss, noticed])
+    job.run(keeps_commits, faults=[restart, MasterCrash(DOWN_S, at_fraction=0.85)])
 
 
 @lab.test("everything", 12)

@@ -102,7 +102,7 @@ def revokes_within(wait_s: float, kind: type, what: str) -> Judge:
         trace = run.trace
         for began_s, fault in struck(trace, kind):
             due_s = began_s + wait_s + prompt_s(trace)
-            standing = standing_commits(trace, due_s)
+            standing = _standing_commits(trace, due_s)
             for row in trace.attempts().values() if due_s < trace.duration_s else ():
                 lost = row.worker == fault.machine and (row.committed_s or due_s) <= began_s
                 if lost and row.kind == MAP and row.attempt in standing:
@@ -115,7 +115,7 @@ def revokes_within(wait_s: float, kind: type, what: str) -> Judge:
     return judge
 
 
-def standing_commits(trace: Trace, at_s: float) -> set[str]:
+def _standing_commits(trace: Trace, at_s: float) -> set[str]:
     standing: set[str] = set()
     for record in takewhile(lambda record: record.t <= at_s, trace.records):
         if isinstance(record, Committed):

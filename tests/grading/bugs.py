@@ -192,9 +192,11 @@ RECOVERY = {
     "forgets incarnations": Bug(
         'self.workers[entry["worker"]] = Worker(entry["incarnation"], self.now)', "pass",
         "restarted-meanwhile", "restarted at"),
-    "logs no revocations": Bug(
-        'yield core.Checkpoint({"task": [attempt.task.kind, attempt.task.index]})', "pass",
-        "stays-revoked", "stands again"),
+    "commits while it reads the log": Bug(
+        "        for state in self.tasks.values():\n            if state.completed:\n"
+        "                yield core.Commit(state.attempt)",
+        "            if self.tasks[task].completed:\n                yield core.Commit(attempt)",
+        "replaced-commits", "still stood"),
 }
 
 JOBS = {

@@ -1,5 +1,6 @@
 """Solutions earn full marks, starters none, and copies of the built-in policies less than all."""
 
+import copy
 import inspect
 from pathlib import Path
 
@@ -8,7 +9,10 @@ from grading.bugs import SOLUTIONS
 
 import mrsim
 from mrsim.core import backups, placement
+from mrsim.core.master import Master
+from mrsim.grading.grader import run_test
 from mrsim.grading.lab import NAMES, find_lab
+from mrsim.grading.trial import Run
 
 slow = pytest.mark.slow
 QUICK = ("jobs", "coordinator", "recovery", "hardware")
@@ -107,3 +111,28 @@ def test_solutions_run_unchanged_on_tcp(part):
     result = mrsim.run(job, lines, backend="tcp", machines=3, **shape, **part | {"faults": faults})
     assert dict(result.pairs()) == {"a": 300, "b": 300, "c": 300}
     assert result.summary.crashes == 1
+
+
+class BuiltInMaster:
+    """Stands in for the student's process, which would refuse it."""
+
+    folder = Path()
+
+    def run(self, trial):
+        run = Run()
+        trial = copy.deepcopy(trial)
+        try:
+            run.value = trial.perform(
+                lambda job: Master(job, None, backups.NoBackups()), run.lines.append
+            )
+        except mrsim.JobFailed as error:
+            run.error = str(error)
+        return run
+
+
+@slow
+@pytest.mark.parametrize("lab", ["coordinator", "recovery"])
+def test_mrsims_own_master_passes(lab):
+    found = find_lab(lab)
+    results = [run_test(found, test, BuiltInMaster(), None, ".") for test in found.tests]
+    assert {test.name: test.output for test in results if not test.passed} == {}
