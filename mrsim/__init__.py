@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mrsim_tcp import TcpCluster as TcpCluster
 
+    from mrsim.calibration import calibrate as calibrate
     from mrsim.cluster import faults as faults
     from mrsim.cluster.model import Cluster as Cluster
     from mrsim.cluster.model import Machine as Machine
@@ -49,6 +50,7 @@ _HOMES = {
     "TcpCluster": "mrsim_tcp",
     "Trace": "mrsim.trace",
     "Workload": "mrsim.runtime.workloads",
+    "calibrate": "mrsim.calibration",
     "check": "mrsim.jobs.check",
     "count": "mrsim.jobs.context",
     "current_task": "mrsim.jobs.context",

@@ -62,7 +62,9 @@ class MeasuredWorld(World):
         cpu_s = self.overheads.request_s + copy.amount * self.overheads.transfer_s_per_byte
         return Together(copy, *(Compute(end, cpu_s) for end in ends))
 
-    def download(self, target: SimMachine, source: SimMachine, size: float, meter: str) -> Operation:
+    def download(
+        self, target: SimMachine, source: SimMachine, size: float, meter: str
+    ) -> Operation:
         assert isinstance(source, MeasuredMachine) and isinstance(target, MeasuredMachine)
         ends: list[SimMachine] = [source, target]
         copy = Copy(target, ends, ends, size, meter)
@@ -101,8 +103,8 @@ class MeasuredMachine(SimMachine):
         if not self.incarnation:  # its first start is over before the job is submitted
             self._join()
         elif not self._booting:
-            starts = overheads.worker_start_s, overheads.runner_start_s
-            self._booting = Together(*(Compute(self.starting_cpu, cpu_s) for cpu_s in starts))
+            cpu_s = overheads.worker_start_s + overheads.runner_start_s
+            self._booting = Compute(self.starting_cpu, cpu_s)
             self._booting.start(self._rejoin)
 
     def _join(self) -> None:

@@ -18,11 +18,15 @@ def with_paced_rates(cluster: Cluster, settings: Settings, local: bool) -> Clust
     if not (rates := {name: rate for name, rate in given.items() if rate is not None}):
         return cluster
     if not local:
-        raise MrsimError("Only workers on this machine are paced. Leave out --pace and --pace-disk.")
+        raise MrsimError(
+            "Only workers on this machine are paced. Leave out --pace and --pace-disk."
+        )
     if min(rates.values()) < _LEAST_BYTES_PER_S:
         raise MrsimError("A pace is bytes a second, and at least 10kB. Give one such as 20MB.")
     if settings.pace and any(CORE not in link.between for link in cluster.links):
-        raise MrsimError(f"--pace needs each rack linked to the switch {CORE!r}, and no other links.")
+        raise MrsimError(
+            f"--pace needs each rack linked to the switch {CORE!r}, and no other links."
+        )
     return replace(cluster, machines=tuple(replace(m, **rates) for m in cluster.machines))
 
 

@@ -20,6 +20,7 @@ COMMANDS = (
     "grade",
     "streaming",
     "worker",
+    "calibrate",
 )
 
 

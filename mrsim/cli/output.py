@@ -1,6 +1,7 @@
 """How a command shows one job: progress on standard error, the summary on standard output."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,10 @@ from mrsim.units import format_bytes
 if TYPE_CHECKING:
     from mrsim.runtime.driver import Listener
     from mrsim.trace import Summary
+
+
+def print_warnings_plainly() -> None:
+    warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
 
 
 def print_json(data: Any) -> None:

@@ -1,5 +1,3 @@
-import sys
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +13,7 @@ from mrsim.cli.options import (
     typed,
     with_settings,
 )
-from mrsim.cli.output import print_summary, progress_bars
+from mrsim.cli.output import print_summary, print_warnings_plainly, progress_bars
 
 
 @with_settings()
@@ -34,7 +32,7 @@ def command(
     """Run one job on real data."""
     from mrsim.runtime.api import run
 
-    warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+    print_warnings_plainly()
     with progress_bars() as listeners:
         result = run(
             job,

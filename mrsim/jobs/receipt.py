@@ -28,6 +28,19 @@ class Cost(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     reduce_s_per_byte: float = 1e-8
     reduce_s_per_record: float = 3e-7
     reduce_s_per_pair: float = 1e-6
+    # These do not grow with `scale`.
+    map_s_per_task: float = 0.0
+    map_s_per_partition: float = 0.0  # for each one that is not empty
+    reduce_s_per_task: float = 0.0
+    reduce_s_per_map: float = 0.0
+    waiting_share: float = 0.0  # of all these seconds, that in which the job leaves its core free
+
+    def map_fixed_s(self, receipt: Receipt) -> float:
+        sizes, each_s = receipt.partition_bytes, self.map_s_per_partition
+        return self.map_s_per_task + (each_s and each_s * (len(sizes) - sizes.count(0)))
+
+    def reduce_fixed_s(self, maps: int) -> float:
+        return self.reduce_s_per_task + maps * self.reduce_s_per_map
 
     def map_s(self, receipt: Receipt) -> float:
         return (

@@ -71,6 +71,7 @@ class Ended(_Record, tag="ended", gc=False):
     error: str = ""
     by_user: bool = False
     log: str = ""  # the end of what it printed
+    worker_cpu_s: float = 0.0  # a real worker's own, since its last attempt ended or the job began
 
 
 class Killed(_Record, tag="killed", gc=False):

@@ -1,0 +1,156 @@
+"""`mrsim.calibrate`."""
+
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from mrsim.calibration.costs import measure_cost
+from mrsim.calibration.links import master_rate, measure_links, shuffle_rates
+from mrsim.calibration.machines import survey
+from mrsim.calibration.overheads import runner_start_s, task_costs, worker_start_s
+from mrsim.calibration.probes import Prober
+from mrsim.cluster.model import Cluster, Overheads
+from mrsim.cluster.storage import write_cluster
+from mrsim.errors import MrsimError
+from mrsim.jobs.chain import Chain
+from mrsim.jobs.job import Job
+from mrsim.jobs.loading import load_job
+from mrsim.jobs.plan import make_plan
+from mrsim.jobs.receipt import Cost
+from mrsim.runtime.backend import Backend, find_backend
+from mrsim.settings import Settings
+
+T = TypeVar("T")
+
+PACED_NOTE = (
+    "Links or disks were paced in software on one machine, so agreement with a prediction checks "
+    "the scheduler and not the hardware."
+)
+_READING = ("encoding", "memory")
+_CLOCKS = ("heartbeat_s", "timeout_s", "stall_s", "task_timeout_s")
+_OF_ONE_RUN = ("scale", "flows", "checkpoint", "resume")
+
+
+class Calibration(NamedTuple):
+    cluster: Cluster
+    cost: Cost | None  # of the job, if one was given. The cluster holds it too.
+
+
+def calibrate(
+    job: Job | Chain | str | Path | None = None,
+    input: Any = None,
+    *,
+    output: str | Path | None = None,
+    overwrite: bool = False,
+    backend: str | Backend = "tcp",
+    params: Mapping[str, Any] | None = None,
+    keep_pairs: bool = True,
+    progress: Callable[[str], None] = lambda step: None,
+    **settings: Any,
+) -> Calibration:
+    """Measure real workers, and what a job costs on them, into a cluster for the simulator.
+
+    The settings say which workers, as for `mrsim.run`. If `cluster` is one that was measured
+    before, only the job's cost is measured and added to it. `output` is a cluster file to write.
+    """
+    chosen, engine = Settings.of(settings), find_backend(backend)
+    _check(chosen, engine, output, overwrite)
+    loaded = _load(job, input, params)
+    reading = {"encoding": chosen.encoding, "memory_bytes": chosen.memory, "keep_pairs": keep_pairs}
+    if loaded:
+        make_plan(loaded, input, reduces=1, **reading)  # type: ignore[arg-type]  # bad input fails now
+    cluster, cost = engine.cluster(chosen), None
+    if cluster.overheads and not loaded:
+        raise MrsimError(
+            f"The cluster {cluster.name} is measured already. Give a job and its input to add "
+            "their cost, or leave out --cluster to measure afresh."
+        )
+    prober = Prober(engine, {k: v for k, v in chosen.given().items() if k not in _READING})
+    with engine.chain(chosen):
+        if not cluster.overheads:
+            cluster = _measure_hardware(prober, progress)
+        if loaded:
+            progress(f"the cost of {loaded.name}")
+            cost = _rounded(measure_cost(prober, cluster, loaded, input, **reading))
+            cluster = replace(cluster, costs=cluster.costs | {loaded.name: cost})
+    if output is not None:
+        cluster = replace(cluster, name=Path(output).stem)
+        note = f"\n{PACED_NOTE}" if chosen.pace or chosen.pace_disk else ""
+        comment = f"Measured by `mrsim calibrate` on {time.strftime('%Y-%m-%d')}.{note}"
+        write_cluster(cluster, Path(output).expanduser(), comment)
+    return Calibration(cluster, cost)
+
+
+def _check(chosen: Settings, engine: Backend, output: str | Path | None, overwrite: bool) -> None:
+    if engine.simulated or engine.name in ("local", "spark"):
+        raise MrsimError(f"The {engine.name} backend has no workers to measure. Use tcp.")
+    usable = {*chosen.given("Cluster", "Real machines"), *_READING, *_CLOCKS} - {*_OF_ONE_RUN}
+    for name in chosen.given().keys() - usable:
+        raise MrsimError(f"`{name}` belongs to one run, not to a cluster. Leave it out.")
+    if output is None:
+        return
+    path = Path(output).expanduser()
+    if path.is_dir() or not path.parent.is_dir():
+        raise MrsimError(f"Cannot write {path}. Name a file in a folder that exists.")
+    adds = (
+        isinstance(chosen.cluster, str | Path) and Path(chosen.cluster).resolve() == path.resolve()
+    )
+    if path.exists() and not (overwrite or adds):
+        raise MrsimError(f"{path} exists. Give another name, or --overwrite.")
+
+
+def _load(job: Any, input: Any, params: Mapping[str, Any] | None) -> Job | None:
+    if (job is None) != (input is None):
+        raise MrsimError("A job's cost is measured on its input. Give both, or neither.")
+    loaded = None if job is None else load_job(job, params)
+    if isinstance(loaded, Chain):
+        raise MrsimError(f"{loaded.name} is a chain of jobs. Calibrate each job on its own input.")
+    return loaded
+
+
+def _measure_hardware(prober: Prober, progress: Callable[[str], None]) -> Cluster:
+    progress("starting workers")
+    # Only a job's trace has the racks and slots that the workers turn out to have.
+    first = prober.backend.cluster(Settings.of(prober.settings)).machines[0].name
+    header = prober.run(Job(lambda n, _: [(n, n)], name="probe"), [(first, 0)]).result.trace.header
+    cluster, given = header.cluster, header.settings  # an open cluster's settings among them
+    progress("cores and disks")
+    found = survey(prober, cluster.machines, disks=not given.get("pace_disk"))
+    cluster = replace(cluster, machines=found.machines)
+    paced = bool(given.get("pace") or given.get("pace_disk"))
+    by_rename = found.started_here and not paced
+    progress("links")
+    if given.get("pace"):  # what is paced has the rate that it was given
+        ends = cluster.machines[0], cluster.machines[-1]
+        byte_s = shuffle_rates(prober, [ends, ends[::-1]]).cpu_s_per_byte
+    else:
+        cluster, byte_s = measure_links(prober, cluster)
+    to_master = sum(machine.link_bytes_per_s for machine in cluster.machines)
+    if not by_rename and not given.get("pace"):
+        to_master = master_rate(prober, cluster)
+    progress("tasks and start-up")
+    tasks, runner_s = task_costs(prober, cluster), runner_start_s(prober, cluster)
+    overheads = Overheads(
+        task_s=tasks.task_s,
+        request_s=tasks.request_s,
+        transfer_s_per_byte=byte_s,
+        runner_start_s=runner_s,
+        # The master cannot crash a worker that it did not start.
+        worker_start_s=runner_s if given.get("by_hand") else worker_start_s(prober, cluster),
+        master_event_s=tasks.master_event_s,
+        master_host=found.master_host,
+        master_bytes_per_s=to_master,
+        output_by_rename=by_rename,
+    )
+    fixed = {"job_startup_s": 0, "rollout_s": 0, "task_startup_s": 0, "output_replicas": 1}
+    return _rounded(replace(cluster, overheads=overheads, latency_s=tasks.latency_s, **fixed))
+
+
+def _rounded(measured: T) -> T:
+    """To four figures, which is more than any of them is good for."""
+    decoder = msgspec.json.Decoder(float_hook=lambda text: float(f"{float(text):.4g}"))
+    return msgspec.convert(decoder.decode(msgspec.json.encode(measured)), type(measured))

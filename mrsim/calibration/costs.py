@@ -1,0 +1,188 @@
+"""A job's CPU cost: its own tasks are timed on samples of its input, and a `Cost` is fitted."""
+
+import dataclasses
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import combinations, cycle
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import psutil
+
+from mrsim.calibration.probes import Prober
+from mrsim.cluster.model import Cluster
+from mrsim.core.names import MAP, REDUCE, Kind
+from mrsim.errors import MrsimError
+from mrsim.jobs.context import MAP_OUTPUT, TaskContext, current_task
+from mrsim.jobs.job import Job
+from mrsim.jobs.loading import ship_job
+from mrsim.jobs.plan import Plan, Program, Split, make_plan, pack_split
+from mrsim.jobs.receipt import Cost, Receipt
+from mrsim.jobs.tasks import Segment, run_map, run_reduce
+
+SAMPLE_S, SAMPLE_BYTES, PILOT_BYTES = 0.25, 3_000_000, 30_000  # the largest and smallest samples
+MAX_SPLITS = 20_000  # that the input is cut into, to take samples from
+# Each is a sample's share of the largest, its maps and its reduces. They differ so that the costs
+# of a byte, a key, a task and a partition can be told apart.
+SHAPES = ((1, 1, 1), (1, 3, 2), (1, 10, 6), (1 / 8, 16, 3), (1 / 8, 2, 24))
+REPEATS = 3
+
+
+class Timed(NamedTuple):
+    kind: Kind
+    receipt: Receipt
+    parts: int  # the partitions that a map wrote, or the maps that a reduce read
+    cpu_s: float
+    wall_s: float
+
+
+def measure_cost(prober: Prober, cluster: Cluster, job: Job, input: Any, **reading: Any) -> Cost:
+    """`reading` is what else `make_plan` takes."""
+    ship_job(job)
+    plan = partial(make_plan, job, input, **reading)
+    total_bytes = sum(split.size_bytes for split in plan(reduces=1).splits)
+    if not total_bytes:
+        raise MrsimError("The input is empty, so there is no cost to measure. Give a real one.")
+
+    def trial(size: float, maps: int, reduces: int, repeats: int) -> Callable[[], list[Timed]]:
+        count = min(MAX_SPLITS, max(maps, round(total_bytes * maps / size)))
+        cut = plan(maps=count, reduces=reduces)
+        return partial(_time_tasks, cut.program, _samples(cut, maps), repeats)
+
+    # One worker to a core: more would only make the tasks wait.
+    hosts = defaultdict(list)
+    for machine in cluster.machines:
+        hosts[machine.host or machine.name].append(machine)
+    machines = [m for each in hosts.values() for m in each[: max(1, round(each[0].cores))]]
+    (pilot,) = prober.call([(machines[0].name, trial(PILOT_BYTES, 1, 1, 1))])
+    bytes_per_s = pilot[0].receipt.bytes_in / sum(task.wall_s for task in pilot)
+    size = min(SAMPLE_BYTES, total_bytes, max(1, bytes_per_s * SAMPLE_S))
+    trials = [trial(size * share, maps, reduces, REPEATS) for share, maps, reduces in SHAPES]
+    placed = list(zip(cycle(machines), trials))
+    answers = prober.call([(machine.name, call) for machine, call in placed], map_slots=1)
+    return fit_cost(
+        [
+            task._replace(cpu_s=task.cpu_s * machine.speed, wall_s=task.wall_s * machine.speed)
+            for (machine, _), tasks in zip(placed, answers, strict=True)
+            for task in tasks
+        ]
+    )
+
+
+def fit_cost(tasks: Sequence[Timed]) -> Cost:
+    # Other load on the machine only ever lowers this share, so the calmest long task tells most.
+    longest = sorted(tasks, key=lambda task: -task.wall_s)[: len(SHAPES) * 4]
+    awake = max(task.cpu_s / task.wall_s for task in longest)
+    waits = awake < 0.7
+    fields = {"waiting_share": 1 - awake if waits else 0.0}
+    for kind, terms in _TERMS.items():
+        own = [task for task in tasks if task.kind == kind]
+        amounts = [[amount(task) for amount in terms.values()] for task in own]
+        prices = _least_squares(amounts, [task.wall_s if waits else task.cpu_s for task in own])
+        fields |= dict(zip(terms, prices, strict=True))
+    return Cost(**fields)
+
+
+_TERMS: dict[Kind, dict[str, Callable[[Timed], float]]] = {
+    MAP: {
+        "map_s_per_task": lambda task: 1,
+        "map_s_per_partition": lambda task: task.parts,
+        "map_s_per_byte": lambda task: task.receipt.bytes_in,
+        "map_s_per_record": lambda task: task.receipt.records_in,
+        "map_s_per_pair": lambda task: task.receipt.records_emitted,
+        "map_s_per_byte_out": lambda task: task.receipt.bytes_out,
+    },
+    REDUCE: {
+        "reduce_s_per_task": lambda task: 1,
+        "reduce_s_per_map": lambda task: task.parts,
+        "reduce_s_per_byte": lambda task: task.receipt.bytes_in,
+        "reduce_s_per_record": lambda task: task.receipt.records_in,
+        "reduce_s_per_pair": lambda task: task.receipt.records_emitted,
+    },
+}
+
+
+def _least_squares(amounts: list[list[float]], times_s: list[float]) -> list[float]:
+    """The prices that explain the times best, none negative, with no term that is not needed."""
+    import numpy as np
+
+    # Noise grows with a task's length, so long tasks must not drown out the short ones.
+    weights = 1 / np.sqrt(np.maximum(times_s, 1e-4))
+    matrix, target = np.array(amounts, float) * weights[:, None], np.array(times_s) * weights
+    count = matrix.shape[1]
+    best, least = np.zeros(count), float(target @ target)
+    for size in range(1, count + 1):
+        bar = 0.9 * least  # what one more term must beat
+        for chosen in map(list, combinations(range(count), size)):
+            prices = np.linalg.lstsq(matrix[:, chosen], target, rcond=None)[0]
+            error = float(np.sum((matrix[:, chosen] @ prices - target) ** 2))
+            if prices.min() >= 0 and error < min(bar, least):
+                best, least = np.zeros(count), error
+                best[chosen] = prices
+    return [float(price) for price in best]
+
+
+def _samples(plan: Plan, count: int) -> list[tuple[Split, bytes]]:
+    """Splits from all over the input, each with its bytes, for a worker that cannot see it."""
+    count = min(count, len(plan.splits))
+    chosen = [plan.splits[(2 * n + 1) * len(plan.splits) // (2 * count)] for n in range(count)]
+    with TemporaryDirectory(prefix="mrsim-") as folder:
+        block = Path(folder, "block")
+        return [(pack_split(split, block), block.read_bytes()) for split in chosen]
+
+
+# These run on the workers.
+
+
+def _time_tasks(program: Program, samples: list[tuple[Split, bytes]], repeats: int) -> list[Timed]:
+    """A whole job on the samples. Each task's times are the medians over the repeats."""
+    splits = []
+    for number, (split, data) in enumerate(samples):
+        block = current_task().path(f"block-{number}")
+        block.write_bytes(data)
+        splits.append(split.at(block))
+    program = dataclasses.replace(program, maps=len(splits))
+    runs = []
+    for _ in range(repeats):
+        with TemporaryDirectory(dir=current_task().context.folder) as folder:
+            runs.append(_time_job(program, splits, Path(folder)))
+    return [
+        same[0]._replace(cpu_s=median(t.cpu_s for t in same), wall_s=median(t.wall_s for t in same))
+        for same in zip(*runs, strict=True)
+    ]
+
+
+def _time_job(program: Program, splits: list[Split], folder: Path) -> list[Timed]:
+    def timed(kind: Kind, index: int, task: Callable[[TaskContext], Receipt]) -> Timed:
+        name = f"{kind}-{index}.1"
+        context = TaskContext(index, name, folder / name, progress=lambda _: None)
+        sleeps = process.num_ctx_switches().voluntary
+        began_s, cpu_s = time.perf_counter(), _cpu_s()
+        receipt = task(context)
+        cpu_s, wall_s = _cpu_s() - cpu_s, time.perf_counter() - began_s
+        if process.num_ctx_switches().voluntary == sleeps:
+            wall_s = cpu_s or wall_s  # it never slept, so the rest went to other processes
+        parts = len(splits) if kind == REDUCE else sum(map(bool, receipt.partition_bytes))
+        return Timed(kind, receipt, parts, cpu_s, wall_s)
+
+    process = psutil.Process()
+    maps = [timed(MAP, n, partial(run_map, program, split)) for n, split in enumerate(splits)]
+    sizes = {
+        folder / f"{MAP}-{n}.1" / MAP_OUTPUT: t.receipt.partition_bytes for n, t in enumerate(maps)
+    }
+    reduces = []
+    for n in range(program.reduces):
+        segments = [Segment(path, sum(each[:n]), each[n]) for path, each in sizes.items()]
+        reduces.append(timed(REDUCE, n, partial(run_reduce, program, segments)))
+    return maps + reduces
+
+
+def _cpu_s() -> float:
+    """With that of child processes, such as a Streaming job's scripts."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system

@@ -1,0 +1,104 @@
+"""Which workers share a host, how many cores it really gives them, and their speed and disks."""
+
+import os
+import socket
+import time
+import warnings
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import psutil
+from msgspec.structs import replace
+
+from mrsim.calibration.probes import Prober
+from mrsim.cluster.model import Machine
+from mrsim.jobs.context import current_task
+
+SPIN_S = 0.3
+DISK_BYTES = 4 << 20
+
+
+class Whereabouts(NamedTuple):
+    kernel: str  # containers and namespaces have names of their own, but one kernel's cores
+    hostname: str
+    cores: int
+    ancestors: list[int]
+
+
+class Survey(NamedTuple):
+    machines: tuple[Machine, ...]
+    master_host: str
+    started_here: bool  # whether the workers are the master's own processes
+
+
+def survey(prober: Prober, machines: tuple[Machine, ...], disks: bool) -> Survey:
+    places: list[Whereabouts] = prober.call([(m.name, _whereabouts) for m in machines])
+    by_kernel: defaultdict[str, list[int]] = defaultdict(list)
+    for number, place in enumerate(places):
+        by_kernel[place.kernel].append(number)
+    leaders = [machines[numbers[0]].name for numbers in by_kernel.values()]
+    alone = prober.call([(name, _spin) for name in leaders])
+    slots = [n for n, machine in enumerate(machines) for _ in range(machine.map_slots)]
+    together = prober.call([(machines[n].name, _spin) for n in slots])
+    measured, hosts = list(machines), dict[str, str]()
+    for (kernel, numbers), (rate, share) in zip(by_kernel.items(), alone, strict=True):
+        place = places[numbers[0]]
+        if share < 0.85:
+            warnings.warn(
+                f"{place.hostname} is busy with other work: a lone task got {share:.0%} of a core. "
+                "Predictions will hold only under the same load.",
+                stacklevel=4,
+            )
+        taken = place.hostname in hosts.values()
+        hosts[kernel] = f"{place.hostname}-{len(hosts)}" if taken else place.hostname
+        shares = [share for n, (_, share) in zip(slots, together, strict=True) if n in numbers]
+        # Tasks that each got a whole core have not found the limit.
+        cores = place.cores if sum(shares) > 0.9 * len(shares) else sum(shares)
+        found = {"host": hosts[kernel], "cores": min(cores, place.cores)}
+        for n in numbers:
+            measured[n] = replace(machines[n], speed=rate / alone[0][0], **found)
+    if disks:
+        rates = prober.call([(machine.name, _disk_rate) for machine in machines])
+        for numbers in by_kernel.values():
+            rate = median(rates[n] for n in numbers)
+            for n in numbers:
+                measured[n] = replace(measured[n], disk_bytes_per_s=rate)
+    here = _whereabouts().kernel
+    started_here = all(p.kernel == here and os.getpid() in p.ancestors for p in places)
+    return Survey(tuple(measured), hosts.get(here, ""), started_here)
+
+
+# These run on the workers.
+
+
+def _whereabouts() -> Whereabouts:
+    process, boot_id = psutil.Process(), Path("/proc/sys/kernel/random/boot_id")
+    return Whereabouts(
+        boot_id.read_text() if boot_id.exists() else socket.gethostname(),
+        socket.gethostname(),
+        len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1,
+        [parent.pid for parent in process.parents()],
+    )
+
+
+def _spin() -> tuple[float, float]:
+    """Rounds of plain Python for each second of CPU, and the share of a core that it got."""
+    rounds, began_s, cpu_s = 0, time.perf_counter(), time.process_time()
+    while (wall_s := time.perf_counter() - began_s) < SPIN_S:
+        rounds += len({str(number): number for number in range(500)})
+    cpu_s = max(time.process_time() - cpu_s, 1e-3)
+    return rounds / cpu_s, cpu_s / wall_s
+
+
+def _disk_rate() -> float:
+    """As tasks use it: through the system's cache, which they never wait to have flushed."""
+    path, data, times_s = current_task().path("probe"), os.urandom(DISK_BYTES), []
+    for _ in range(5):
+        began_s = time.perf_counter()
+        path.write_bytes(data)
+        path.read_bytes()
+        times_s.append(time.perf_counter() - began_s)
+        path.unlink()
+    return 2 * DISK_BYTES / median(times_s)
