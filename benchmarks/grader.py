@@ -14,6 +14,8 @@ TESTS = Path(__file__).parents[1] / "tests"
 sys.path.insert(0, str(TESTS))
 from grading.bugs import COORDINATOR, SOLUTIONS, edited  # noqa: E402
 
+SPIN = "import time\nwhile time.process_time() < 60: pass"  # ends even if it is orphaned
+
 
 def mrsim(*words):
     start_s = time.perf_counter()
@@ -36,7 +38,7 @@ def repeat(folder, times):
     try:
         for number in range(times):
             if number == times // 2:
-                spinners = [subprocess.Popen([sys.executable, "-c", "while 1: 0"]) for _ in "12"]
+                spinners = [subprocess.Popen([sys.executable, "-c", SPIN]) for _ in "12"]
             reports.add(mrsim("grade", "coordinator", folder, "--json")[1])
     finally:
         for spinner in spinners:
