@@ -118,6 +118,10 @@ class Runners:
         else:
             self._idle.append(runner)
 
+    def dismiss_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().kill()
+
     async def close(self) -> None:
         for runner in self._all:
             runner.kill()

@@ -52,6 +52,7 @@ class Session:
         self._lives = itertools.count(self._epoch * _LIVES_AN_EPOCH + 1)
         self._blocks: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
         self._unheard: set[str] = set()
+        self._first_beats: dict[str, Heartbeat] | None = {}
         self._disk_full: Counter[Task] = Counter()
         self._origin_s = 0.0
 
@@ -243,12 +244,13 @@ class Session:
                 self.observer.underway(message)
             case wire.Ready() | wire.Preparing():
                 pass
+            case Heartbeat() if self._first_beats is not None:
+                self._first_beats[link.name] = message
+                self._unheard.discard(link.name)
+                if not self._unheard:
+                    self._all_heard.set()
             case _:
                 self._through_faults(link.name, self._tell_master, message)
-                if self._unheard and isinstance(message, Heartbeat):
-                    self._unheard.discard(link.name)
-                    if not self._unheard:
-                        self._all_heard.set()
 
     def _on_disk_full(self, over: wire.Over) -> None:
         """Once a task has had its chance on every disk, there is nothing to wait for."""
@@ -262,6 +264,11 @@ class Session:
         timer = asyncio.get_running_loop().call_later(heartbeat_s, self._all_heard.set)
         await self._all_heard.wait()
         timer.cancel()
+        # In the cluster's order, as in the simulator, so that a seed puts the same tasks on the
+        # same machines whichever of them happened to answer first.
+        beats, self._first_beats = self._first_beats or {}, None
+        for name in [name for name in self.machines if name in beats]:
+            self._through_faults(name, self._tell_master, beats[name])
         while not self.driver.verdict:
             self._tell_master(Tick())
             slept_s = self.now()

@@ -93,6 +93,7 @@ class Shift:
 
     async def _warm_up(self) -> str:
         runners = [await self.runners.take() for _ in range(self.begin.runners)]
+        self.runners.dismiss_idle()  # so that a job starts alike, whatever ran before it
         try:
             replies = await asyncio.gather(*(runner.call(self.load) for runner in runners))
         finally:

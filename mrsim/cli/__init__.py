@@ -21,6 +21,7 @@ COMMANDS = (
     "streaming",
     "worker",
     "calibrate",
+    "testbed",
 )
 
 

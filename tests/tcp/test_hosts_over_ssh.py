@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 def lab(tmp_path_factory):
     if reason := why_unavailable():
         pytest.skip(reason)
-    with Hosts(tmp_path_factory.mktemp("lab"), 4, disk_size="8m") as lab:
+    with Hosts(tmp_path_factory.mktemp("lab"), 4, disk_bytes=8 << 20) as lab:
         yield lab
 
 
