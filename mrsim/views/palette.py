@@ -1,4 +1,4 @@
-"""The colours of every figure and page. The hues are Okabe and Ito's, for colour-blind readers."""
+"""The colours of every figure and page. They build on Okabe and Ito's colour-blind-safe set."""
 
 BLUE, SKY, ORANGE, GREEN = "#0072B2", "#56B4E9", "#E69F00", "#009E73"
 VERMILION, PURPLE, YELLOW = "#D55E00", "#CC79A7", "#F0E442"

@@ -42,6 +42,13 @@ def test_a_report_needs_no_other_file(eventful):
     assert eventful.explain().main_cause in page.text
 
 
+@pytest.mark.parametrize("backend", ["local", "sim"])
+def test_a_failed_job_has_a_report(nasty_job, backend):
+    with pytest.raises(mrsim.JobFailed) as failure:
+        mrsim.run(nasty_job, mrsim.records([(1, "a"), (2, "bad")]), maps=2, backend=backend)
+    assert "map-1.1 fails on" in Page(failure.value.trace.report().html).text
+
+
 def test_names_stay_text_in_a_report(nasty_run, nasty):
     page = Page(nasty_run.report().html)
     assert page.tags.count("script") == 2  # the data, and our own

@@ -201,7 +201,7 @@ class Chart {
     for (const [i, y, role] of named) {
       const a = Math.max(this.left, this.x(this.start(i))), room = this.x(Math.min(this.end(i), this.cursor)) - a;
       if (room > pen.measureText(this.name(i)).width + 8) {
-        this.label(this.name(i), a + 4, y + 0.5, "left", ["map", "outrun"].includes(role) ? data.colours.ink : "#fff");
+        this.label(this.name(i), a + 4, y + 0.5, "left", ["map", "outrun"].includes(role) || (chosen.length && !chosen.includes(i)) ? data.colours.ink : "#fff");
       }
     }
     Object.assign(pen, { strokeStyle: data.colours.ink, lineWidth: 1 });

@@ -131,7 +131,7 @@ async function refresh() {
       }
       showTask();
     } catch {
-      Object.assign($("outcome"), { textContent: "the master no longer answers", className: "badge muted" });
+      Object.assign($("outcome"), { textContent: "ended, or out of reach", className: "badge muted" });
     }
   }
 }
