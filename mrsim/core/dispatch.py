@@ -46,7 +46,10 @@ class Dispatcher:
         tables, phase = self._tables, self._tables.reduces
         if len(tables.maps.done) >= tables.job.slow_start * tables.job.maps:
             while phase.idle and phase.free:
-                yield phase, next(iter(phase.idle)), next(iter(phase.free.values()))
+                # Workers join rack by rack, so the first few would all share one uplink.
+                stride = max(1, len(phase.free) // len(phase.idle))
+                for worker in list(phase.free.values())[::stride][: len(phase.idle)]:
+                    yield phase, next(iter(phase.idle)), worker
 
     def backups(self) -> Iterator[Assignment]:
         for kind, phase in self._tables.phases.items():

@@ -78,3 +78,9 @@ def test_3_6_a_backup_task_beats_a_straggler():
     assert backed.summary.backups_won >= 1
     assert backed.makespan_s < without.makespan_s / 3
     assert backed.output.digest() == without.output.digest()
+
+
+def test_3_1_a_few_reducers_spread_over_the_racks():
+    result = timed(reduces=3, cluster=mrsim.Cluster.uniform(12, 3))
+    machines = result.trace.machines()
+    assert {machines[row.worker].rack for row in rows(result, "reduce")} == {"r0", "r1", "r2"}
