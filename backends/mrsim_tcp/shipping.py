@@ -1,19 +1,16 @@
 """Pickling a job so that a worker with none of the user's files can run it."""
 
-import cloudpickle
-
 from mrsim.errors import MrsimError
-from mrsim.jobs.loading import ship_job
+from mrsim.jobs.loading import pack_code, ship_job
 from mrsim.jobs.tasks import Program
 
 
 def pack_program(program: Program) -> bytes:
     ship_job(program.job)
     try:
-        pickled: bytes = cloudpickle.dumps(program)
+        return pack_code(program)
     except Exception as error:
         raise MrsimError(
             f"The job cannot be sent to workers: {error}. Make such things, like open files and "
             "locks, inside the function that uses them."
         ) from None
-    return pickled

@@ -19,7 +19,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 from msgspec import Struct
 
 from mrsim.errors import MrsimError
@@ -28,7 +27,7 @@ from mrsim.jobs.context import Task, TaskContext
 from mrsim.jobs.errors import brief
 from mrsim.jobs.feed import Feed
 from mrsim.jobs.job import Job, whole_task
-from mrsim.jobs.loading import load_job
+from mrsim.jobs.loading import load_job, pack_code
 from mrsim.jobs.plan import make_plan
 from mrsim.jobs.tasks import read_split
 from mrsim.jobs.trials import Finding, Record, Trial, same
@@ -107,7 +106,7 @@ def _in_new_process(function: Any, arguments: Any, hash_seed: int, scratch: Path
     """Call a function where no state of an earlier call is left, as on another worker."""
     call = scratch / "call"
     try:
-        call.write_bytes(cloudpickle.dumps((function, arguments)))
+        call.write_bytes(pack_code((function, arguments)))
     except (pickle.PicklingError, TypeError) as error:
         raise MrsimError(
             f"The job cannot be sent to workers: {error}. Open files, locks and connections "

@@ -5,11 +5,13 @@ import difflib
 import hashlib
 import importlib
 import inspect
+import io
+import marshal
 import sys
 import sysconfig
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -69,7 +71,10 @@ def load_job(
 def _from_functions(module: ModuleType, origin: str) -> Job:
     given = {name: getattr(module, name) for name in _SETTINGS if hasattr(module, name)}
     if "mapper" not in given:
-        raise MrsimError(f"{origin} defines no `mapper(key, value)` and no `job`. Add one.")
+        raise MrsimError(
+            f"{origin} defines no `mapper(key, value)` and no `job`. Add one, or run a script "
+            "that reads standard input with `mrsim streaming`."
+        )
     if "reducer" not in given:
         own = [name for name, value in vars(module).items() if inspect.isfunction(value)]
         for name in difflib.get_close_matches("reducer", own, 1, 0.75):
@@ -94,17 +99,33 @@ def _run_file(path: Path) -> ModuleType:
         sys.modules.pop(_helpers.pop(), None)
     known, folder = set(sys.modules), str(path.parent)
     sys.path.insert(0, folder)  # as `python job.py` would
+    stdin, sys.stdin = sys.stdin, io.TextIOWrapper(io.BytesIO())  # a Streaming script would wait
     try:
         exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         raise MrsimError(f"{users_traceback(error)}\nIn the job file {path}.") from None
     finally:
+        sys.stdin = stdin
         # Last from now on: a function may still import from it, but it shadows nothing.
         sys.path.remove(folder)
         if folder not in sys.path:
             sys.path.append(folder)
         _helpers.update(set(ship_modules_beside(path.parent)) - known)
     return module
+
+
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is CodeType:  # cloudpickle drops the file's name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
+def pack_code(value: Any) -> bytes:
+    """Pickle something that holds the user's functions, for another process."""
+    buffer = io.BytesIO()
+    _Packer(buffer).dump(value)
+    return buffer.getvalue()
 
 
 def ship_job(job: Job) -> None:
