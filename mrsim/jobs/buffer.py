@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from mrsim.jobs.calls import apply, as_pair, guarded, title
+from mrsim.jobs.context import pulsing
 from mrsim.jobs.errors import Slip, brief, failure
 from mrsim.jobs.job import Function, Job, Pair, whole_task
 from mrsim.jobs.keys import PLAIN, canonical, holds_nan, in_order, order_for
@@ -197,7 +198,7 @@ class Buffer:
             return
         combiner, groups = guarded(job.combiner), self.groups
         size_bytes = 0
-        for key, values in groups.items():
+        for key, values in pulsing(groups.items()):
             combined = groups[key] = []
             try:
                 for pair in combiner(key, values):
@@ -222,7 +223,7 @@ class Buffer:
         combined = Buffer()
         keys = self.sorted_keys(job)
         try:
-            combined.fill(apply(combiner, ((key, given[key]) for key in keys)))
+            combined.fill(apply(combiner, ((key, given[key]) for key in pulsing(keys))))
             for key in combined.groups:
                 if key not in given:
                     raise _changed_key(key, f"the keys {brief(keys)}")

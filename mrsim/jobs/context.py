@@ -5,9 +5,10 @@ import operator
 import re
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal, Self, TextIO
 
@@ -45,6 +46,7 @@ class Task:
         self.has_files = False
         self.split: Split | None = None  # a map's input
         self.cleanup = ExitStack()  # closed when the attempt ends, however it ends
+        self.pulse: Callable[[], None] = lambda: None  # shows that the attempt has not hung
         self._log: TextIO | None = None
 
     def path(self, name: str) -> Path:
@@ -137,6 +139,25 @@ def count(name: str, n: int = 1) -> None:
         raise TypeError(f"a counter's name must be a string, not {name!r}")
     if task := _find_task():
         task.counters[name] = task.counters.get(name, 0) + operator.index(n)
+        task.pulse()
+
+
+def pulse() -> None:
+    """Report progress from long work that takes no new record."""
+    if task := _find_task():
+        task.pulse()
+
+
+def pulsing(items: Iterable[Any]) -> Iterator[Any]:
+    """The items, with a pulse after every few."""
+
+    def strides() -> Iterator[list[Any]]:
+        while stride := list(islice(rest, 64)):
+            pulse()
+            yield stride
+
+    rest = iter(items)
+    return chain.from_iterable(strides())
 
 
 def side_file(name: str) -> Path:

@@ -30,6 +30,7 @@ class Feed:
         self._fractions = (0.0, 0.0)
         self._due_s = 0.0
         self._stride = 1
+        self._reported = 0.0
 
     def serve(
         self, batch: list[Any], place: Callable[[int], str], fraction_after: float
@@ -41,7 +42,7 @@ class Feed:
         self._fractions = (self._fractions[1], max(self._fractions[1], fraction_after))
         served = self._rest = iter(batch)
         if self._context.progress:
-            served = chain.from_iterable(self._paced(self._context.progress))
+            served = chain.from_iterable(self._paced())
         if self._context.skip or self._context.on_record:
             served = self._watched(served, first)
         return served
@@ -50,6 +51,18 @@ class Feed:
         """No record is with the user's function, so none is to blame for a failure."""
         self._batch, self._rest = [], iter(())
 
+    def report(self, fraction: float) -> None:
+        """Always creep forward: only a fraction that changes shows that the task is alive."""
+        if self._context.progress:
+            crept = self._reported + (1 - self._reported) * 1e-6
+            self._reported = max(crept, min(fraction, 0.999))
+            self._context.progress(self._reported)
+            self._due_s = time.monotonic() + _REPORT_EVERY_S
+
+    def pulse(self) -> None:
+        if self._context.progress and time.monotonic() >= self._due_s:
+            self.report(0)
+
     def place(self) -> str:
         """Where the current record came from."""
         return self._place(self._index())
@@ -57,13 +70,11 @@ class Feed:
     def _index(self) -> int:
         return len(self._batch) - length_hint(self._rest) - 1
 
-    def _paced(self, progress: Callable[[float], None]) -> Iterator[Iterator[Any]]:
+    def _paced(self) -> Iterator[Iterator[Any]]:
         before, after = self._fractions
         while left := length_hint(self._rest):
-            now_s = time.monotonic()
-            if now_s >= self._due_s:
-                progress(after - (after - before) * left / len(self._batch))
-                self._due_s = now_s + _REPORT_EVERY_S
+            if time.monotonic() >= self._due_s:
+                self.report(after - (after - before) * left / len(self._batch))
                 self._stride = max(1, self._stride // 4)
             elif self._stride < _MAX_STRIDE:
                 self._stride += 1

@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from mrsim.jobs import blocks
 from mrsim.jobs.blocks import BLOCK_BYTES, HOLDS_NAN, STARTS_RUN, Block, Segment
+from mrsim.jobs.context import pulse
 from mrsim.jobs.keys import Order, canonical, in_order, order_for, rank
 from mrsim.jobs.values import ATOMS, OBJECT_BYTES
 
@@ -96,7 +97,9 @@ class SpilledValues(Sequence[Any]):
                 self._starts.append(self._starts[-1] + records)
 
     def chunks(self) -> Iterator[list[Any]]:
-        return (pickle.loads(body.read())[2] for body in self._bodies)
+        for body in self._bodies:
+            pulse()
+            yield pickle.loads(body.read())[2]
 
     def __iter__(self) -> Iterator[Any]:
         return chain.from_iterable(self.chunks())
@@ -110,6 +113,7 @@ class SpilledValues(Sequence[Any]):
         index = range(len(self))[index]
         chunk = bisect_right(self._starts, index) - 1
         if self._loaded[0] != chunk:
+            pulse()
             self._loaded = (chunk, pickle.loads(self._bodies[chunk].read())[2])
         return self._loaded[1][index - self._starts[chunk]]
 
@@ -267,6 +271,7 @@ class Merge:
                 values += chain.from_iterable(cursor.groups[:end])
                 del cursor.keys[:end], cursor.groups[:end]
                 if not cursor.keys:
+                    pulse()
                     held_bytes += cursor.held_bytes
                     cursor.top_up()
                 if held_bytes > self._limit_bytes // 2:

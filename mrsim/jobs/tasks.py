@@ -55,7 +55,7 @@ def run_map(program: Program, split: Split, context: TaskContext) -> Receipt:
         closing(read_split(job, split, feed)) as batches,
         feed.blaming(title("mapper", job.mapper)),
     ):
-        task.split = split
+        task.split, task.pulse = split, feed.pulse
         pairs = apply(job.mapper, chain.from_iterable(batches))
         output = _MapOutput(program, task)
         if program.reduces:
@@ -89,8 +89,8 @@ def run_reduce(program: Program, segments: Sequence[Segment], context: TaskConte
 
     def batches() -> Iterator[Iterator[Pair]]:
         for (keys, groups), fraction in merge.groups(segments):
-            if not keys and context.progress:
-                context.progress(fraction)
+            if not keys:
+                feed.report(fraction)
             yield _serve_groups(feed, keys, groups, fraction, context)
             feed.rest()
 
@@ -99,6 +99,7 @@ def run_reduce(program: Program, segments: Sequence[Segment], context: TaskConte
         closing(merge),
         feed.blaming(title("reducer", job.reducer), "key"),
     ):
+        task.pulse = feed.pulse
         pairs = apply(job.reducer or _identity, chain.from_iterable(batches()))
         emitted, size_bytes = _write_part(program, pairs, task)
     counters = {
