@@ -57,7 +57,7 @@ class Settings:
     encoding: str | None = option(None, str, "NAME", "Data",
         "The encoding of text input. By default UTF-8.")
     memory: int | None = option(None, units.size_bytes, "SIZE", "Data",
-        "A worker's memory budget, such as 256MB.")
+        "The memory budget for each task slot of a worker. By default 256MB.")
     skip_bad_records: bool = option(False, units.flag, "", "Data",
         "Skip a record on which a task has failed twice, and list it.")
 

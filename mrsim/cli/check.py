@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from mrsim.cli.options import Inputs, JobName, Json, Params, parse_params
-from mrsim.cli.output import print_json
+from mrsim.cli.output import print_json, stray_output_to_stderr
 
 _TITLES = {
     "combiner": "Unsafe combiner",
@@ -25,7 +25,8 @@ def command(
     """Find what makes a job's answer depend on how it is run."""
     from mrsim.jobs.check import check
 
-    report = check(job, inputs, params=parse_params(param), encoding=encoding)
+    with stray_output_to_stderr():
+        report = check(job, inputs, params=parse_params(param), encoding=encoding)
     if as_json:
         print_json(report)
     else:

@@ -1,9 +1,10 @@
 """How a command shows one job: progress on standard error, the summary on standard output."""
 
+import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -17,6 +18,19 @@ if TYPE_CHECKING:
 
 def print_warnings_plainly() -> None:
     warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+
+
+@contextmanager
+def stray_output_to_stderr() -> Iterator[None]:
+    """Keep what a job file or its subprocesses print out of the summary and the JSON."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def print_json(data: Any) -> None:

@@ -13,7 +13,12 @@ from mrsim.cli.options import (
     typed,
     with_settings,
 )
-from mrsim.cli.output import print_summary, print_warnings_plainly, progress_bars
+from mrsim.cli.output import (
+    print_summary,
+    print_warnings_plainly,
+    progress_bars,
+    stray_output_to_stderr,
+)
 
 
 @with_settings()
@@ -33,7 +38,7 @@ def command(
     from mrsim.runtime.api import run
 
     print_warnings_plainly()
-    with progress_bars() as listeners:
+    with stray_output_to_stderr(), progress_bars() as listeners:
         result = run(
             job,
             inputs,

@@ -1,12 +1,11 @@
 import sys
-import warnings
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mrsim.cli.options import BackendName, Json, typed, with_settings
-from mrsim.cli.output import print_summary, progress_bars
+from mrsim.cli.output import print_summary, print_warnings_plainly, progress_bars
 
 if TYPE_CHECKING:
     from mrsim.trace import Trace
@@ -41,7 +40,7 @@ def command(
     from mrsim.streaming import run
     from mrsim.streaming.errors import LaunchError
 
-    warnings.showwarning = _show_warning
+    print_warnings_plainly()
     try:
         with progress_bars() as listeners:
             result = run(
@@ -60,11 +59,6 @@ def command(
 
 
 command.context_settings = {"ignore_unknown_options": True}  # type: ignore[attr-defined]
-
-
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    finding = str(message).partition(" If it should have")[0]  # the rest is for Python functions
-    print(f"Warning: {finding}", file=sys.stderr)
 
 
 def _show_logs(trace: "Trace") -> None:

@@ -1,5 +1,6 @@
 """A job: the user's functions, and how its input is read and its output written."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -11,6 +12,13 @@ from mrsim.jobs.writers import Writer, writer_for
 
 Pair = tuple[Any, Any]
 Function = Callable[..., Iterable[Pair] | None]
+_ARGUMENTS = {
+    "mapper": ("key", "value"),
+    "reducer": ("key", "values"),
+    "combiner": ("key", "values"),
+    "partitioner": ("key", "reduces"),
+    "sort_key": ("key",),
+}
 
 
 @dataclass(frozen=True)
@@ -44,10 +52,11 @@ class Job:
     sort_key: Callable[[Any], Any] | None = None  # orders keys, as in sorted(keys, key=...)
 
     def __post_init__(self) -> None:
-        for role in ("mapper", "reducer", "combiner", "partitioner", "sort_key"):
+        for role in _ARGUMENTS:
             function = getattr(self, role)
             if not callable(function) and (function is not None or role == "mapper"):
                 raise MrsimError(f"The {role} must be a function, not {function!r}.")
+            _check_arguments(role, function)
         if self.total_order and self.partitioner:
             raise MrsimError("total_order=True chooses the partitions: drop the partitioner.")
         format_for(self.input_format)
@@ -57,3 +66,18 @@ class Job:
         from mrsim.views.display import job_html
 
         return job_html(self)
+
+
+def _check_arguments(role: str, function: Any) -> None:
+    wanted = _ARGUMENTS[role]
+    if isinstance(function, whole_task):
+        function, wanted = function.function, ("records",)
+    if inspect.isfunction(function):
+        signature = inspect.signature(function, follow_wrapped=False)
+        try:
+            signature.bind(*wanted)
+        except TypeError:
+            raise MrsimError(
+                f"The {role} takes ({', '.join(signature.parameters)}), but is called with "
+                f"({', '.join(wanted)}). Write `def {role}({', '.join(wanted)}):`."
+            ) from None

@@ -29,16 +29,29 @@ class _Scratch:
         self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
+_until_exit: set[_Scratch] = set()
+
+
 class Output:
     """A finished job's output."""
 
     def __init__(
         self, folder: Path, parts: list[str], copies: list[Path] | None, scratch: _Scratch | None
     ) -> None:
-        self.folder = folder
-        self.parts = [folder / name for name in parts]
+        self._folder = folder
+        self._parts = parts
         self._copies = copies
         self._scratch = scratch
+
+    @property
+    def folder(self) -> Path:
+        if self._scratch and self._folder.is_relative_to(self._scratch.path):
+            _until_exit.add(self._scratch)  # the caller may keep a path and drop the result
+        return self._folder
+
+    @property
+    def parts(self) -> list[Path]:
+        return [self.folder / name for name in self._parts]
 
     def exact_copies(self) -> list[Path]:
         if self._copies is None:
@@ -58,8 +71,8 @@ class Output:
     def digest(self) -> str:
         """Equal for two outputs whose parts hold the same bytes."""
         whole = hashlib.sha256()
-        for part in self.parts:
-            with part.open("rb") as file:
+        for name in self._parts:
+            with (self._folder / name).open("rb") as file:
                 whole.update(hashlib.file_digest(file, "sha256").digest())
         return whole.hexdigest()[:16]
 

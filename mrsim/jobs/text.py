@@ -17,6 +17,7 @@ from mrsim.jobs.errors import TaskError
 MAX_RECORD_BYTES = 64 * 1024 * 1024
 CHUNK_BYTES = 64 * 1024
 COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_NOT_TEXT = re.compile(r"\.(zip|tgz|tar(\.\w+)?|7z|zst|xlsx?|ods|docx?|pdf|parquet)$", re.I)
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
@@ -141,6 +142,11 @@ def too_large(place: str) -> TaskError:
 
 def read_text(piece: Piece, stored: IO[bytes], errors: str = "strict") -> Iterator[str]:
     """A piece's text in chunks, with line ends as they are and no byte order mark."""
+    if _NOT_TEXT.search(piece.origin):
+        raise TaskError(
+            f"{piece.origin} is an archive or a document, not text. Unpack it, or save it as "
+            "text or CSV."
+        )
     decoder = codecs.getincrementaldecoder(piece.encoding)(errors)
     file = piece.unpack(stored)
     at_top, lines_in = piece.start == 0, 0

@@ -2,10 +2,11 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MappingView
 from typing import IO, Any
 
 from mrsim.errors import MrsimError
+from mrsim.jobs.errors import Slip
 
 Writer = Callable[[Iterator[tuple[Any, Any]], IO[bytes]], object]
 _FLUSH_CHARS = 64 * 1024
@@ -17,6 +18,8 @@ def _json_form(value: Any) -> Any:
             return sorted(value)
         except TypeError:
             return sorted(value, key=to_json)
+    if isinstance(value, Iterator | MappingView):  # its name would be written, and its items lost
+        raise Slip(f"It emitted a {type(value).__name__} object. Put list(...) around that.")
     if hasattr(value, "tolist"):  # NumPy's arrays and scalars
         return value.tolist()
     if dataclasses.is_dataclass(value):

@@ -1,5 +1,6 @@
 """`mrsim.run`."""
 
+import inspect
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -113,8 +114,9 @@ def _warn_if_nothing_came_out(job: Job, counters: dict[str, int]) -> None:
         ("reducer", "reduce_input_records", "reduce_output_records"),
     ):
         if counters.get(read) and counters.get(emitted) == 0:
-            warnings.warn(
-                f"The {role} of {job.name} read {counters[read]:,} records and emitted none. "
-                "If it should have, it must `yield` its pairs, or `return` a list of them.",
-                stacklevel=4,
-            )
+            text = f"The {role} of {job.name} read {counters[read]:,} records and emitted none."
+            function = getattr(job, role)
+            function = getattr(function, "function", function)  # of a whole_task
+            if inspect.isfunction(function) and not inspect.isgeneratorfunction(function):
+                text += " If it should have, it must `yield` its pairs, or `return` a list of them."
+            warnings.warn(text, stacklevel=4)

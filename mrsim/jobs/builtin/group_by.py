@@ -17,6 +17,7 @@ TESTS = {
     "==": operator.eq,
     "=": operator.eq,
 }
+OPERAND = r"""'[^']*'|"[^"]*"|[^<>=]*?"""
 
 
 def combiner(group: str, amounts: Sequence[Any]) -> Iterator[tuple[str, Any]]:
@@ -32,11 +33,13 @@ def job(
     key: str = "department", value: str = "salary", where: str = "", decimal: str | None = None
 ) -> mrsim.Job:
     """`where` is one comparison, such as `age>=30` or `city=Oslo`."""
-    found = re.fullmatch(rf"\s*(.+?)\s*({'|'.join(TESTS)})\s*(.*?)\s*", where)
+    found = re.fullmatch(rf"\s*([^<>=]+?)\s*({'|'.join(TESTS)})\s*({OPERAND})\s*", where)
     if where and not found:
         raise mrsim.MrsimError(f"where={where} is not a comparison, such as age>=30 or city=Oslo.")
     column, sign, text = found.groups() if found else (key, "", "")
     is_number = re.fullmatch(r"-?\d+(\.\d+)?", text)
+    if not is_number and re.fullmatch(r"[-+$€£]?[\d.,]+(e\d+|[kK%])?", text):
+        raise mrsim.MrsimError(f"Write {text} as a plain number, like 1234.5, or quote it as text.")
     wanted = float(text) if is_number else text.strip("'\"")
 
     def mapper(file: str, row: dict[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -1,0 +1,144 @@
+"""What goes wrong in someone's first hour."""
+
+import gc
+import itertools
+import json
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+import mrsim
+from mrsim import streaming
+from mrsim.jobs import feed
+from mrsim.jobs.context import MAP_OUTPUT, TaskContext
+from mrsim.jobs.plan import make_plan
+from mrsim.jobs.tasks import Segment, run_map, run_reduce
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.txt").write_text("1\nx\n")
+    return tmp_path
+
+
+def echo(key, value):
+    yield key, value
+
+
+def shell(*arguments, **options):
+    command = [sys.executable, "-m", "mrsim", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, **options)
+
+
+@pytest.mark.parametrize("how", [lambda *a: mrsim.run(*a, backend="tcp", machines=1), mrsim.check])
+def test_a_traceback_from_another_process_has_its_file_and_line(folder, how):
+    (folder / "job.py").write_text("def mapper(key, value):\n    yield key, int(value)\n")
+    with pytest.raises(mrsim.MrsimError, match=r'job\.py", line 2, in mapper\s+yield key, int'):
+        how("job.py", "in.txt")
+
+
+@pytest.mark.parametrize("command", [["run", "-o", "out"], ["check"]])
+def test_only_json_reaches_standard_output(folder, command):
+    (folder / "job.py").write_text(
+        "import os\nprint('loaded')\n"
+        "def mapper(key, value):\n    os.system('echo child')\n    yield value, 1\n"
+    )
+    done = shell(*command, "job.py", "in.txt", "--json")
+    assert json.loads(done.stdout)["job"] == "job"
+    assert "loaded" in done.stderr
+
+
+@pytest.mark.parametrize("lazy", [lambda v: map(str, v), lambda v: (x for x in v), dict.keys])
+def test_a_lazy_value_is_not_written_as_its_name(lazy):
+    job = mrsim.Job(echo, lambda key, values: [(key, [lazy(dict.fromkeys(values))])])
+    with pytest.raises(mrsim.MrsimError, match=r"(?s)In the reducer.*list\(\.\.\.\)"):
+        mrsim.run(job, "in.txt", backend="local", keep_pairs=False)
+
+
+def test_a_function_with_the_wrong_arguments_is_refused_at_once():
+    with pytest.raises(mrsim.MrsimError, match=r"takes \(line\).*def mapper\(key, value\)"):
+        mrsim.Job(lambda line: [])
+    with pytest.raises(mrsim.MrsimError, match=r"def partitioner\(key, reduces\)"):
+        mrsim.Job(echo, partitioner=lambda key: 0)
+    with pytest.raises(mrsim.MrsimError, match=r"def reducer\(records\)"):
+        mrsim.Job(echo, mrsim.whole_task(echo))
+    mrsim.Job(lambda *pair: [pair], lambda key, values, extra=1: [], sort_key=str)
+
+
+def test_a_streaming_script_as_a_job_file_does_not_wait_for_input(folder):
+    (folder / "map.py").write_text("import sys\nfor line in sys.stdin:\n    print(line)\n")
+    with pytest.raises(mrsim.MrsimError, match="mrsim streaming"):
+        mrsim.run("map.py", "in.txt")
+
+
+def test_paths_outlive_their_result():
+    parts = mrsim.run("wordcount", "in.txt", backend="local").output.parts
+    gc.collect()
+    assert parts[0].read_text() == "1\t1\nx\t1\n"
+
+
+def test_an_archive_is_not_counted_as_text():
+    with tarfile.open("books.tar.gz", "w:gz") as archive:
+        archive.add("in.txt")
+    with pytest.raises(mrsim.MrsimError, match="Unpack it"):
+        mrsim.run("wordcount", "books.tar.gz", backend="local")
+
+
+@pytest.mark.parametrize("where", ["age=>9", "age<>9", "age>9 and id=1", "age>1,000", "age>5k"])
+def test_a_mistyped_filter_is_not_compared_as_text(where):
+    with pytest.raises(mrsim.MrsimError, match=r"not a comparison|plain number"):
+        mrsim.run("group-by", "in.txt", params={"where": where})
+
+
+@pytest.mark.parametrize("where", ["tag='a=b'", "hired >= 2020-01-01", "tag != c"])
+def test_a_filter_on_text(folder, where):
+    rows = "department,salary,tag,hired\nred,1,a=b,2020-03-01\nred,2,c,2019-03-01\n"
+    (folder / "staff.csv").write_text(rows)
+    result = mrsim.run("group-by", "staff.csv", params={"where": where}, backend="local")
+    assert dict(result.pairs()) == {"red": 1}
+
+
+def test_only_a_function_that_never_yields_is_told_to():
+    with pytest.warns(UserWarning, match="must `yield`"):
+        mrsim.run(mrsim.Job(lambda key, value: None), "in.txt")
+    with pytest.warns(UserWarning, match=r"emitted none\.$"):
+        mrsim.run("grep", "in.txt", params={"pattern": "absent"})
+    mapper = f'"{sys.executable}" -c "import sys; sys.stdin.read()"'
+    with pytest.warns(UserWarning, match=r"emitted none\.$"):
+        streaming.run(["-input", "in.txt", "-output", "out", "-mapper", mapper])
+
+
+@pytest.mark.parametrize("place", ["counter", "combiner", "one key"])
+def test_long_work_on_one_record_shows_progress(folder, monkeypatch, place):
+    monkeypatch.setattr(feed, "_REPORT_EVERY_S", 0)
+    reported, seen = [], set()
+
+    def watch(items):
+        for item in items:
+            seen.add(reported[-1])
+            yield item
+
+    def counting(key, value):
+        for _ in watch(range(20)):
+            mrsim.count("steps")
+
+    def many(key, value):
+        return [(n if place == "combiner" else "k", f"{n:1000}") for n in range(2000)]
+
+    job, memory_bytes = {
+        "counter": (mrsim.Job(counting), None),
+        "combiner": (mrsim.Job(many, combiner=lambda k, v: [(k, max(watch(v)))]), None),
+        "one key": (mrsim.Job(many, lambda k, v: [(k, max(watch(v)))]), 1_000_000),
+    }[place]
+    plan = make_plan(job, mrsim.records([0]), maps=1, reduces=1, memory_bytes=memory_bytes)
+    context = TaskContext(0, "map", folder / "map", progress=reported.append)
+    receipt = run_map(plan.program, plan.splits[0], context)
+    if place == "one key":
+        reported.clear()
+        segment = Segment(context.folder / MAP_OUTPUT, 0, receipt.bytes_out)
+        run_reduce(plan.program, [segment], TaskContext(0, "r", folder, progress=reported.append))
+    assert len(seen) >= 10
+    assert all(a < b < 1 for a, b in itertools.pairwise(reported))
