@@ -110,8 +110,8 @@ def scenario(
     if isinstance(machines, int):
         # Each test has its own timeout, so that only the one in the JobSpec will do.
         timing = Timing(timeout_s=rng.choice([8.0, 10.0, 14.0]), stall_s=80.0)
-        cluster = {"cores": 8, "timing": timing} | cluster
-        machines = Cluster.uniform(machines, **cluster)
+        defaults: dict[str, Any] = {"cores": 8, "timing": timing}
+        machines = Cluster.uniform(machines, **defaults | cluster)
     settings = {"cluster": machines, "maps": maps, "reduces": reduces, "seed": rng.getrandbits(32)}
     trial = Trial("coordinator.py", "coordinator", job, documents, settings)
     return Scenario(bench, trial, _answer(documents, index, reduces))
