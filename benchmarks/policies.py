@@ -33,7 +33,7 @@ def measure(placement, backups, workload, settings, seeds):
 
 
 if __name__ == "__main__":
-    seeds = int(sys.argv[1]) if sys.argv[1:] else 12
+    seeds = int(sys.argv[1]) if sys.argv[1:] else 8
     rows = {
         pair: [measure(*pair, *scenario, seeds) for scenario in SCENARIOS.values()]
         for pair in product(PLACEMENTS, BACKUPS)

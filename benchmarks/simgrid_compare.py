@@ -59,7 +59,7 @@ def ours(workload, settings, **more):
     return result, time.process_time() - began_s
 
 
-def theirs(python, workload, result, same_places=True):
+def theirs(args, workload, result, same_places=True):
     """SimGrid gets the machines, sizes and replicas, perhaps where each task ran, and no times."""
     cluster, spec = result.trace.header.cluster, result.trace.header.spec
     seed = result.trace.header.settings.get("seed", 0)
@@ -73,7 +73,8 @@ def theirs(python, workload, result, same_places=True):
     for row in result.trace.attempts().values():
         placed[row.kind][numbers[row.worker]].append(int(row.task.partition("-")[2]))
     job["placed"] = placed if same_places else None
-    command = [python, str(Path(__file__).with_name("simgrid_model.py"))]
+    job["most_cpu_s"] = args.most_cpu_s
+    command = [args.python, str(Path(__file__).with_name("simgrid_model.py"))]
     run = subprocess.run(command, input=json.dumps(job), text=True, capture_output=True)
     if run.returncode:
         raise SystemExit(f"The SimGrid model failed:\n{run.stderr}")
@@ -93,7 +94,7 @@ def accuracy(args):
         bound, workload, settings = scenario(seed)
         result, _ = ours(workload, settings)
         same, own = (
-            result.makespan_s / theirs(args.python, workload, result, places)["makespan_s"] - 1
+            result.makespan_s / theirs(args, workload, result, places)["makespan_s"] - 1
             for places in (True, False)
         )
         for group in ("all", f"bound by {bound}", *["with key skew"] * bool(workload.key_skew)):
@@ -111,10 +112,13 @@ def speed(args):
         cluster = mrsim.Cluster.uniform(machines, output_replicas=1)
         settings = {"cluster": cluster, "maps": 8 * machines, "reduces": 2 * machines}
         result, cpu_s = ours(workload, settings)
-        peer = theirs(args.python, workload, result)
+        peer = theirs(args, workload, result)
+        over, differ = "over ", "SimGrid was stopped"
+        if peer["makespan_s"]:
+            over, differ = "", f"{result.makespan_s / peer['makespan_s'] - 1:+.1%}"
         print(
-            f"| {machines} | {peer['transfers']:,} | {peer['cpu_s']:.1f} s | {cpu_s:.2f} s "
-            f"| {peer['cpu_s'] / cpu_s:.0f} | {result.makespan_s / peer['makespan_s'] - 1:+.1%} |",
+            f"| {machines} | {over}{peer['transfers']:,} | {over}{peer['cpu_s']:.1f} s "
+            f"| {cpu_s:.2f} s | {over}{peer['cpu_s'] / cpu_s:.0f} | {differ} |",
             flush=True,
         )
 
@@ -143,6 +147,7 @@ if __name__ == "__main__":
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--seed", type=int, default=1000, help="of the first scenario")
     parser.add_argument("--machines", type=int, nargs="+", help="sizes for `speed`")
+    parser.add_argument("--most-cpu-s", type=float, default=120, help="then SimGrid is stopped")
     parser.add_argument("--python", default="/usr/bin/python3")
     arguments = parser.parse_args()
     parts[arguments.part](arguments)

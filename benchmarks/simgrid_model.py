@@ -7,6 +7,7 @@ picked at random, as Hadoop's do.
 """
 
 import json
+import os
 import random
 import sys
 import time
@@ -74,6 +75,13 @@ class Model:
         self.partitions = list(range(len(job["shares"])))
         self.inboxes, self.reducing = [], False
         self.rng, self.transfers = random.Random(0), 0
+        self.began_s = time.process_time()  # building the routes is not counted against SimGrid
+
+    def report(self, makespan_s):
+        cpu_s = time.process_time() - self.began_s
+        found = {"makespan_s": makespan_s, "cpu_s": cpu_s, "transfers": self.transfers}
+        print(json.dumps(found), flush=True)
+        os._exit(0)  # the binding has no way to end a run early
 
     def slots(self, kind):
         most = max(machine[kind] for machine in self.machines)
@@ -164,6 +172,9 @@ class Model:
                 size = inbox.waiting.pop(source) * inbox.share
                 inbox.busy.add(source)
                 self.transfers += 1
+                limit_s = self.began_s + self.job["most_cpu_s"]
+                if self.transfers % 1000 == 0 and time.process_time() > limit_s:
+                    self.report(None)
                 Comm.sendto(self.stores[source], self.stores[host], round(size))
                 inbox.busy.remove(source)
             elif self.done == len(self.job["splits"]):
@@ -177,8 +188,6 @@ class Model:
 if __name__ == "__main__":
     engine = Engine([sys.argv[0], *OPTIONS])
     model = Model(json.load(sys.stdin))
-    began_s = time.process_time()  # building the routes is not counted against SimGrid
     model.start()
     engine.run()
-    cpu_s = time.process_time() - began_s
-    print(json.dumps({"makespan_s": Engine.clock, "cpu_s": cpu_s, "transfers": model.transfers}))
+    model.report(Engine.clock)

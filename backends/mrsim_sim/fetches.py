@@ -40,7 +40,7 @@ class MergedShuffle:
 
 
 class MergedFetch(Spread):
-    __slots__ = ("_fetch", "_gone", "_machine", "_merged", "_missed")
+    __slots__ = ("_dropped", "_fetch", "_gone", "_machine", "_merged", "_missed")
 
     def __init__(self, merged: MergedShuffle, machine: "SimMachine", fetch: Fetch) -> None:
         self._merged, self._machine, self._fetch = merged, machine, fetch
@@ -74,7 +74,8 @@ class MergedFetch(Spread):
         uses = merged.receiving[machine.index]
         super().__init__(merged.flows, size * world.work.scale, uses, "shuffle", crossings)
         self.range = start, stop
-        self._gone: set[int] = set()  # while `_missed` failed at the start
+        self._gone: list[int] = []  # lost on the way, while `_missed` failed at the start
+        self._dropped: set[SimMachine] = set()  # their sources
         self.stand_in = merged.serving[outputs.sources[start + partition % (stop - start)].index]
         streams = world.cluster.parallel_fetches
         if stop - start < 4 * streams or len(world.machines) < streams:
@@ -96,11 +97,13 @@ class MergedFetch(Spread):
             # Irrational steps scatter the turns evenly over sources and reducers.
             turn = (source.index * 0.618034 + partition * 0.414214) % 1
             if turn * (1 - under_way) >= passed and not world.reaches(machine, source):
-                gone.update(outputs.on(source, start, stop))
-        gone = gone - fetch.skip - self._missed - self._gone
+                if source not in self._dropped:
+                    gone.update(outputs.on(source, start, stop))
+                self._dropped.add(source)
+        gone = gone - fetch.skip - self._missed
         if start < fetch.start:
             gone = {p for p in gone if p >= fetch.start or p in fetch.again}
         if gone:
             wanted = len(fetch) - len(self._missed) - len(self._gone)
             self._merged.flows.shorten(self, self.amount * len(gone) / wanted)
-            self._gone |= gone
+            self._gone += gone
