@@ -19,10 +19,19 @@ class Host:
 
     def share(self) -> None:
         busy = [processes for processes in self.processes if processes.running]
-        wanted = sum(processes.cores_wanted() for processes in busy)
-        granted = self._cores / max(self._cores, wanted)
+        cores, wanted = self._cores, sum(processes.cores_wanted() for processes in busy)
+        # A throttled process rests in proportion to its time awake, and while awake it competes
+        # as a whole one. What it leaves is shared among the rest.
+        spare, others = cores, wanted
         for processes in busy:
-            processes.grant(granted)
+            if 0 < processes.throttle < 1:
+                share = min(1, cores / (wanted + 1 - processes.throttle))
+                processes.grant(share)
+                spare -= share * processes.cores_wanted()
+                others -= processes.cores_wanted()
+        for processes in busy:
+            if not 0 < processes.throttle < 1:
+                processes.grant(spare / others if others > spare else 1)
 
 
 class Processes(Processor):
@@ -46,9 +55,12 @@ class Processes(Processor):
     def share(self) -> None:
         self._host.share()
 
+    @property
+    def throttle(self) -> float:
+        return self._speed / self._full_speed
+
     def cores_wanted(self) -> float:
-        awake = (1 - self._waiting_share) * self._speed / self._full_speed
-        return min(len(self.running), self._cores) * awake
+        return min(len(self.running), self._cores) * (1 - self._waiting_share) * self.throttle
 
     def grant(self, share: float) -> None:
         rate = self._speed * share * min(1, self._cores / len(self.running))

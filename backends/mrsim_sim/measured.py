@@ -5,13 +5,14 @@ Each class here says only where real workers differ from the paper's machines.
 
 import math
 from collections import deque
+from collections.abc import Sequence
 
 from mrsim.cluster.model import CORE, Machine, Overheads
 from mrsim.core.messages import Event
 from mrsim.core.names import Attempt
 from mrsim.runtime.driver import Driver
 from mrsim_sim.execution import Execution, Part
-from mrsim_sim.flows import Flow
+from mrsim_sim.flows import Flow, Resume
 from mrsim_sim.hosts import Host, Processes, Together
 from mrsim_sim.machine import SimMachine
 from mrsim_sim.operations import Copy, Operation
@@ -66,9 +67,44 @@ class MeasuredWorld(World):
         self, target: SimMachine, source: SimMachine, size: float, meter: str
     ) -> Operation:
         assert isinstance(source, MeasuredMachine) and isinstance(target, MeasuredMachine)
-        ends: list[SimMachine] = [source, target]
-        copy = Copy(target, ends, ends, size, meter)
+        copy = Download(target, source, size, meter)
         return self.transfer(copy, source.worker_cpu, target.worker_cpu)
+
+    def reaches(self, machine: SimMachine, peer: SimMachine) -> bool:
+        """A paused peer refuses nothing. It is out of reach once a wait for it has run out."""
+        assert isinstance(peer, MeasuredMachine)
+        if peer.paused and peer.worker and machine not in peer.given_up_by:
+            return self.conditions.connected(machine.name, peer.name)
+        return super().reaches(machine, peer)
+
+
+class Download(Copy):
+    """From one worker's disk to another's. It waits `timeout_s` for a source that is paused."""
+
+    __slots__ = ("_source",)
+
+    def __init__(self, target: SimMachine, source: "MeasuredMachine", size: float, meter: str):
+        self._source = source
+        ends = [source, target]
+        super().__init__(target, ends, ends, size, meter)
+
+    def start(self, resume: Resume) -> None:
+        super().start(resume)
+        self._watch()
+
+    def check(self, suspects: Sequence[SimMachine]) -> None:
+        super().check(suspects)
+        self._watch()
+
+    def _watch(self) -> None:
+        if self._source.paused:
+            world = self._source.world
+            world.env.timeout(world.spec.timing.timeout_s).callbacks.append(self._give_up)
+
+    def _give_up(self, _: object) -> None:
+        if self in self.flows.active and self._source.paused:
+            self._source.given_up_by.add(self._owner)
+            super().check(())
 
 
 class MeasuredMachine(SimMachine):
@@ -79,12 +115,14 @@ class MeasuredMachine(SimMachine):
     def __init__(self, world: MeasuredWorld, spec: Machine, index: int) -> None:
         self._booting: Operation | None = None
         self.idle_runners = 0
+        self.given_up_by: set[SimMachine] = set()  # during this pause
         super().__init__(world, spec, index)
         env, host = world.env, world.hosts[spec.host or spec.name]
         self.cpu = Processes(env, host, spec.speed, waiting_share=world.work.cost.waiting_share)
         # A slow CPU slows only the job's code.
         self.worker_cpu = Processes(env, host, spec.speed, threads=1)
         self.starting_cpu = Processes(env, host, spec.speed)
+        self._use_cache()
 
     def _new_execution(self, attempt: Attempt) -> Execution:
         return MeasuredExecution(self, attempt)
@@ -97,6 +135,14 @@ class MeasuredMachine(SimMachine):
         for cpu in (self.worker_cpu, self.starting_cpu):
             cpu.set_speed(0 if conditions.paused(self.name) else self.spec.speed)
         super().apply_conditions()
+        self._use_cache()
+        if not self.paused:
+            self.given_up_by.clear()
+
+    def _use_cache(self) -> None:
+        """Copying to and from the cache is CPU time, which the job's cost holds already."""
+        if self.world.overheads.disks_cached and self.disk.capacity == self.spec.disk_bytes_per_s:
+            self.disk.capacity = self.world.network.in_place.capacity
 
     def _boot(self) -> None:
         overheads = self.world.overheads
@@ -146,6 +192,7 @@ class MeasuredExecution(Execution):
         """To the master, which hangs off the core switch."""
         world, machine = self.world, self.machine
         slowed = any(world.conditions.speed(machine.name, part) < 1 for part in ("disk", "link"))
+        yield Compute(machine.worker_cpu, world.overheads.output_s)
         copy = Copy(machine, [machine], [machine], size, "output")
         if world.overheads.output_by_rename and not slowed:
             yield copy

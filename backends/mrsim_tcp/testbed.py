@@ -24,7 +24,7 @@ MASTER = "master"
 MAX_HOSTS = 64
 _PATH = f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin"
 _TOOLS = ("ip", "tc", "sshd", "ssh", "ssh-keygen", "unshare", "mount")
-_BURST_S, _QUEUE_S = 0.002, 0.01  # a shaper's bucket and its queue, as times at its rate
+_BURST_S, _QUEUE_S = 0.002, 0.2  # a shaper's bucket and its queue, as times at its rate
 
 
 def why_unavailable() -> str | None:
@@ -140,12 +140,24 @@ class Testbed:
         peer = f"peer name {end} netns {self.namespace(place)}"
         self._ip(MASTER, f"link add name {port} master {switch} up type veth {peer}")
         self._ip(place, f"link set dev {end} up")
-        if rate is None:
-            return
-        burst, queue = max(4000, int(rate * _BURST_S)), max(30_000, int(rate * _QUEUE_S))
-        for name, device in ((MASTER, port), (place, end)):
-            shaper = f"root tbf rate {int(rate * 8)}bit burst {burst} limit {burst + queue}"
-            run("tc", "-n", self.namespace(name), "qdisc", "add", "dev", device, *shaper.split())
+        if rate is not None:
+            self._shape(MASTER, port, rate)
+            self._shape(place, end, rate)
+
+    def _shape(self, name: str, device: str, bytes_per_s: float) -> None:
+        """Packets under 1 kB go first. A slow link would otherwise keep acknowledgements and
+        heartbeats waiting behind data for far longer than a real rack's switch does."""
+        bits, burst = int(bytes_per_s * 8), max(4000, int(bytes_per_s * _BURST_S))
+        limits = f"ceil {bits}bit burst {burst} cburst {burst} quantum 9000"
+        for kind, rule in (
+            ("qdisc", "root handle 1: htb default 3"),
+            ("class", f"parent 1: classid 1:1 htb rate {bits}bit {limits}"),
+            ("class", f"parent 1:1 classid 1:2 htb prio 0 rate {bits // 10}bit {limits}"),
+            ("class", f"parent 1:1 classid 1:3 htb prio 1 rate 8kbit {limits}"),
+            ("qdisc", f"parent 1:3 bfifo limit {max(200_000, int(bytes_per_s * _QUEUE_S))}"),
+            ("filter", "parent 1: protocol ip u32 match u16 0 0xfc00 at 2 flowid 1:2"),
+        ):
+            run("tc", "-n", self.namespace(name), kind, "add", "dev", device, *rule.split())
 
     def _configure_ssh(self) -> None:
         folder = self.folder

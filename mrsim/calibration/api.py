@@ -136,6 +136,7 @@ def _measure_hardware(prober: Prober, progress: Callable[[str], None]) -> Cluste
     tasks, runner_s = task_costs(prober, cluster), runner_start_s(prober, cluster)
     overheads = Overheads(
         task_s=tasks.task_s,
+        output_s=tasks.output_s,
         request_s=tasks.request_s,
         transfer_s_per_byte=byte_s,
         runner_start_s=runner_s,
@@ -144,6 +145,7 @@ def _measure_hardware(prober: Prober, progress: Callable[[str], None]) -> Cluste
         master_event_s=tasks.master_event_s,
         master_host=found.master_host,
         master_bytes_per_s=to_master,
+        disks_cached=not given.get("pace_disk"),
         output_by_rename=by_rename,
     )
     fixed = {"job_startup_s": 0, "rollout_s": 0, "task_startup_s": 0, "output_replicas": 1}

@@ -49,20 +49,19 @@ def measure_cost(prober: Prober, cluster: Cluster, job: Job, input: Any, **readi
     if not total_bytes:
         raise MrsimError("The input is empty, so there is no cost to measure. Give a real one.")
 
-    def trial(size: float, maps: int, reduces: int, repeats: int) -> Callable[[], list[Timed]]:
+    def sample(size: float, maps: int, reduces: int, repeats: int) -> Callable[[], list[Timed]]:
         count = min(MAX_SPLITS, max(maps, round(total_bytes * maps / size)))
-        cut = plan(maps=count, reduces=reduces)
-        return partial(_time_tasks, cut.program, _samples(cut, maps), repeats)
+        return trial(plan(maps=count, reduces=reduces), maps, repeats)
 
     # One worker to a core: more would only make the tasks wait.
     hosts = defaultdict(list)
     for machine in cluster.machines:
         hosts[machine.host or machine.name].append(machine)
     machines = [m for each in hosts.values() for m in each[: max(1, round(each[0].cores))]]
-    (pilot,) = prober.call([(machines[0].name, trial(PILOT_BYTES, 1, 1, 1))])
+    (pilot,) = prober.call([(machines[0].name, sample(PILOT_BYTES, 1, 1, 1))])
     bytes_per_s = pilot[0].receipt.bytes_in / sum(task.wall_s for task in pilot)
     size = min(SAMPLE_BYTES, total_bytes, max(1, bytes_per_s * SAMPLE_S))
-    trials = [trial(size * share, maps, reduces, REPEATS) for share, maps, reduces in SHAPES]
+    trials = [sample(size * share, maps, reduces, REPEATS) for share, maps, reduces in SHAPES]
     placed = list(zip(cycle(machines), trials))
     answers = prober.call([(machine.name, call) for machine, call in placed], map_slots=1)
     return fit_cost(
@@ -72,6 +71,11 @@ def measure_cost(prober: Prober, cluster: Cluster, job: Job, input: Any, **readi
             for task in tasks
         ]
     )
+
+
+def trial(plan: Plan, maps: int, repeats: int) -> Callable[[], list[Timed]]:
+    """For a worker to call: it times a whole job on this many of the plan's splits."""
+    return partial(_time_tasks, plan.program, _samples(plan, maps), repeats)
 
 
 def fit_cost(tasks: Sequence[Timed]) -> Cost:

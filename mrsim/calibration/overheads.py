@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 import psutil
 
+from mrsim.calibration.costs import trial
 from mrsim.calibration.probes import Prober
 from mrsim.cluster.faults import Crash
 from mrsim.cluster.model import Cluster
 from mrsim.core.names import MAP, REDUCE
 from mrsim.jobs.context import current_task
+from mrsim.jobs.inputs import records
 from mrsim.jobs.job import Job
+from mrsim.jobs.plan import make_plan
 from mrsim.trace.records import Exchange
 
 TASKS = 200
@@ -25,27 +28,43 @@ DOWN_S = 0.02
 class TaskCosts(NamedTuple):
     task_s: float
     master_event_s: float
+    output_s: float
     request_s: float
     latency_s: float
 
 
 def task_costs(prober: Prober, cluster: Cluster) -> TaskCosts:
-    """Empty maps on one worker, one after another, and then reduces that each make one request."""
+    """Empty maps, one after another; then empty reduces, without a request and with one."""
     first, last = cluster.machines[0].name, cluster.machines[-1].name
-    job = Job(_one_pair, partitioner=lambda key, reduces: key, name="probe")
-    one_by_one = {"map_slots": 1, "reduce_slots": 1, "keep_pairs": False}
+    job = Job(_pairs, partitioner=lambda key, reduces: key, name="probe")
+    one_by_one = {"map_slots": 1, "reduce_slots": 1}
     reading = prober.run(job, [(first, 1)] * TASKS, [first], **one_by_one)
-    trace, maps = reading.result.trace, reading.finished(MAP)
-    task_s = median(ended.worker_cpu_s for ended in maps)
-    event_s = reading.master_cpu_s / sum(1 for _ in trace.of(Exchange))
+    maps = reading.finished(MAP)
+    worker_s = median(ended.worker_cpu_s for ended in maps)
+    event_s = reading.master_cpu_s / sum(1 for _ in reading.result.trace.of(Exchange))
+    # A runner's time from task to task, less the part that a job's cost will count.
+    clocks_s = [cpu_s for _, cpu_s in reading.result.pairs()]
+    plan = make_plan(job, records([(n, 1) for n in range(TASKS)]), maps=TASKS, reduces=1)
+    (bare,) = prober.call([(first, trial(plan, TASKS // 4, 1))])
+    runner_s = median(b - a for a, b in pairwise(clocks_s)) - median(task.cpu_s for task in bare)
     # Between two tasks a report goes to the master, and an order comes back.
     gap_s = median(b.spans[0][1] - a.spans[-1][2] for a, b in pairwise(maps))
-    latency_s = max(0.0, gap_s - event_s - task_s) / 2
 
-    count = TASKS // 2
-    reading = prober.run(job, [(last, count)], [first] * count, **one_by_one)
-    reduce_s = median(ended.worker_cpu_s for ended in reading.finished(REDUCE))
-    return TaskCosts(task_s, event_s, max(0.0, reduce_s - task_s) / 2, latency_s)
+    def reduce_s(source: str) -> float:
+        count = TASKS // 2
+        reading = prober.run(
+            job, [(source, count)], [first] * count, keep_pairs=False, **one_by_one
+        )
+        return median(ended.worker_cpu_s for ended in reading.finished(REDUCE))
+
+    near_s, far_s = reduce_s(first), reduce_s(last)
+    return TaskCosts(
+        task_s=worker_s + max(0.0, runner_s),
+        master_event_s=event_s,
+        output_s=max(0.0, near_s - worker_s),
+        request_s=max(0.0, far_s - near_s),
+        latency_s=max(0.0, gap_s - event_s - worker_s) / 2,
+    )
 
 
 def runner_start_s(prober: Prober, cluster: Cluster) -> float:
@@ -65,8 +84,8 @@ def worker_start_s(prober: Prober, cluster: Cluster) -> float:
 # These run on the workers.
 
 
-def _one_pair(_: int, partitions: int) -> Sequence[tuple[int, None]]:
-    return [(partition, None) for partition in range(partitions)]
+def _pairs(_: int, partitions: int) -> Sequence[tuple[int, float]]:
+    return [(partition, time.process_time()) for partition in range(partitions)]
 
 
 def _die_once(number: int, _: int) -> Iterator[tuple[int, float]]:

@@ -40,11 +40,13 @@ class Overheads(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     task_s: float = 0.0  # for a worker to start and finish an attempt
     request_s: float = 0.0  # at each end of a transfer
     transfer_s_per_byte: float = 0.0  # at each end
+    output_s: float = 0.0  # for a worker to hand over a task's output files, and clear up
     runner_start_s: float = 0.0  # a process for the job's code, as after an attempt was killed
     worker_start_s: float = 0.0  # as after a crash
     master_event_s: float = 0.0
     master_host: str = ""  # if the master shares cores with workers
     master_bytes_per_s: float = 125e6  # from the core switch to the master, for final output
+    disks_cached: bool = False  # files stay in memory, so only a slowed disk takes any time
     output_by_rename: bool = False  # workers share the master's files, so output is not sent
 
 

@@ -58,6 +58,7 @@ class Bench:
         self._opened_for = ""
         self._warm: set[str] = set()
         self._folder = folder
+        self._measured: dict[str, Cluster] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -94,6 +95,7 @@ class Bench:
                 if self._folder:
                     self._folder.write(CALIBRATION, msgspec.json.encode(models))
             cluster, cost = models[key]
+            self._measured[workers] = cluster
             others = {k: v for k, v in setup.settings.items() if k not in hardware}
             modelled[arm] = Setup(setup.work, others | {"cluster": cluster}, cost)
         return modelled
@@ -124,6 +126,10 @@ class Bench:
     def _in_turn(self, trials: list[Trial]) -> Finished:
         for index, trial in enumerate(trials):
             cluster, work = self._cluster(trial.setup), digest(trial.setup.work.described)
+            # A slow disk or link runs at a share of the rate that was measured, as predicted.
+            measured = self._measured[digest(describe(_hardware(trial.setup)))]
+            settings = trial.setup.settings | {"cluster": measured}
+            trial = replace(trial, setup=replace(trial.setup, settings=settings))
             if work not in self._warm:  # a job's first run also pays for loading its code
                 self._warm.add(work)
                 run_trial(replace(trial, faults=()), cluster)
