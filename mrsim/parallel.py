@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import cloudpickle
 
 from mrsim.errors import MrsimError
-from mrsim.jobs.loading import ship_modules_beside
+from mrsim.jobs.loading import pack_code, ship_modules_beside
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -81,7 +81,7 @@ def pack(value: Any) -> bytes:
     script = getattr(sys.modules["__main__"], "__file__", None)
     ship_modules_beside(Path(script).resolve().parent if script else Path.cwd())
     try:
-        return bytes(cloudpickle.dumps(value))
+        return pack_code(value)
     except Exception as error:
         raise MrsimError(
             f"The job or a policy cannot be sent to another process: {error}. Open files, locks "

@@ -176,7 +176,7 @@ def open_inputs(inputs: Any, form: Format, encoding: str) -> tuple[list[Source],
         else:
             raise MrsimError(
                 f"{brief(item)} is not a path, a glob or an earlier result. "
-                "For data in memory, use mrsim.records([...])."
+                "Give several paths as a list; for data in memory, use mrsim.records([...])."
             )
     if not found:
         raise MrsimError("No input was given. Name a file, a folder or a glob.")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import functools
 import hashlib
 import importlib
 import inspect
@@ -26,6 +27,7 @@ from mrsim.jobs.receipt import Cost
 
 _BUILTIN = Path(__file__).parent / "builtin"
 _SETTINGS = [field.name for field in dataclasses.fields(Job) if field.name != "name"]
+_CACHED: Any = type(functools.cache(len))
 _helpers: set[str] = set()  # the modules that the latest job file imported from its folder
 
 
@@ -118,7 +120,15 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if type(value) is CodeType:  # cloudpickle drops the file's name, which tracebacks need
             return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, _CACHED) and (
+            value.__module__ in ("__main__", *cloudpickle.list_registry_pickle_by_value())
+        ):  # it would go by name, which only this process knows
+            return _cached, (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
 
 
 def pack_code(value: Any) -> bytes:

@@ -51,7 +51,11 @@ class Output:
 
     @property
     def parts(self) -> list[Path]:
-        return [self.folder / name for name in self._parts]
+        folder = self.folder
+        return [folder / name for name in self._parts]
+
+    def remove_part(self, index: int) -> None:
+        (self._folder / self._parts.pop(index)).unlink()
 
     def exact_copies(self) -> list[Path]:
         if self._copies is None:

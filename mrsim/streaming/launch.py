@@ -153,7 +153,6 @@ def _drop_empty_parts(result: Result, kind: str) -> None:
         for row in result.trace.attempts().values()
         if row.counts and row.ended and not row.ended.records_out
     }
-    parts = result.output.parts
-    for index in reversed(range(len(parts))):
+    for index in reversed(range(len(result.output.parts))):
         if f"{kind}-{index}" in empty:
-            parts.pop(index).unlink()
+            result.output.remove_part(index)

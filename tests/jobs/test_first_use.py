@@ -40,6 +40,16 @@ def test_a_traceback_from_another_process_has_its_file_and_line(folder, how):
         how("job.py", "in.txt")
 
 
+def test_a_cached_function_reaches_the_workers(folder):
+    (folder / "job.py").write_text(
+        "import functools\n@functools.cache\n"
+        "def fib(n):\n    return n if n < 2 else fib(n - 1) + fib(n - 2)\n"
+        "def mapper(key, value):\n    yield value, fib(50)\n"
+    )
+    result = mrsim.run("job.py", "in.txt", backend="tcp", machines=1)
+    assert dict(result.pairs()) == {"1": 12586269025, "x": 12586269025}
+
+
 @pytest.mark.parametrize("command", [["run", "-o", "out"], ["check"]])
 def test_only_json_reaches_standard_output(folder, command):
     (folder / "job.py").write_text(
