@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from itertools import cycle
 from statistics import fmean, median
 from typing import IO, Any, NamedTuple
 
@@ -105,7 +104,7 @@ def _ring(members: list[Any]) -> list[tuple[Any, Any]]:
 
 
 def _side_by_side(a: list[Machine], b: list[Machine]) -> list[tuple[Machine, Machine]]:
-    return [pair for pair, _ in zip(zip(cycle(a), cycle(b)), max(a, b, key=len), strict=False)]
+    return [(a[n % len(a)], b[n % len(b)]) for n in range(max(len(a), len(b)))]
 
 
 def _fastest(pairs: Sequence[tuple[Machine, Machine]], rates: Sequence[float]) -> dict[str, float]:

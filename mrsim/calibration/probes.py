@@ -15,6 +15,7 @@ from mrsim.core.log import MapOutput
 from mrsim.core.names import MAP, REDUCE, Attempt, JobSpec, Kind, Task
 from mrsim.jobs.inputs import records
 from mrsim.jobs.job import Job
+from mrsim.jobs.loading import pack_code
 from mrsim.runtime.api import run
 from mrsim.runtime.backend import Backend
 from mrsim.runtime.result import Result
@@ -100,6 +101,7 @@ class Prober:
             if isinstance(record, Header | JobEnded):
                 cpu_s.append(time.thread_time())
 
+        settings: dict[str, Any] = {**self.settings, "blocks": "in-place", **more}
         result = run(
             job,
             records([(n, value) for n, (_, value) in enumerate(maps)]),
@@ -108,13 +110,13 @@ class Prober:
             maps=len(maps),
             reduces=len(reduces),
             coordinator=partial(Pinned, workers),
-            **self.settings | {"blocks": "in-place"} | more,
+            **settings,
         )
         return Reading(result, cpu_s[-1] - cpu_s[0])
 
     def call(self, calls: Sequence[tuple[str, Callable[[], Any]]], **more: Any) -> list[Any]:
         """Call each function on its worker, and return what they return."""
-        pickled = [(worker, cloudpickle.dumps(function)) for worker, function in calls]
+        pickled = [(worker, pack_code(function)) for worker, function in calls]
         answers = dict(self.run(Job(_call, name="probe"), pickled, **more).result.pairs())
         return [answers[n][0] for n in range(len(calls))]
 

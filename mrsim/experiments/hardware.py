@@ -128,12 +128,10 @@ class Bench:
             cluster, work = self._cluster(trial.setup), digest(trial.setup.work.described)
             # A slow disk or link runs at a share of the rate that was measured, as predicted.
             measured = self._measured[digest(describe(_hardware(trial.setup)))]
-            settings = trial.setup.settings | {"cluster": measured}
-            trial = replace(trial, setup=replace(trial.setup, settings=settings))
             if work not in self._warm:  # a job's first run also pays for loading its code
                 self._warm.add(work)
-                run_trial(replace(trial, faults=()), cluster)
-            yield index, run_trial(trial, cluster)
+                run_trial(replace(trial, faults=()), cluster, cluster=measured)
+            yield index, run_trial(trial, cluster, cluster=measured)
 
 
 def hardware_notes(traces: Iterable[Trace], rows: list[Row]) -> Iterator[str]:

@@ -45,11 +45,13 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
     error: str = ""  # why the job did not finish
 
 
-def run_trial(trial: Trial, backend: Backend | None = None) -> tuple[Outcome, Trace | None]:
-    """`backend` is an open cluster, for the trials that run on one."""
+def run_trial(
+    trial: Trial, backend: Backend | None = None, **more: Any
+) -> tuple[Outcome, Trace | None]:
+    """`backend` is an open cluster, for the trials that run on one, with `more` settings."""
     output = error = ""
     try:
-        trace, output = _run(trial, backend)
+        trace, output = _run(trial, backend, more)
     except JobFailed as failure:
         # That faults stop a job is a result. An error in a job or a policy is a mistake to mend.
         end = failure.trace and failure.trace.end
@@ -62,10 +64,11 @@ def run_trial(trial: Trial, backend: Backend | None = None) -> tuple[Outcome, Tr
     return outcome, trace if trial.traced else None
 
 
-def _run(trial: Trial, backend: Backend | None) -> tuple[Trace, str]:
+def _run(trial: Trial, backend: Backend | None, more: Values) -> tuple[Trace, str]:
     """The trace, and the output's digest."""
     work = trial.setup.work
     settings: Values = {**trial.setup.settings, "seed": trial.seed, "faults": trial.faults or None}
+    settings |= more
     if isinstance(work, Sizes):
         return simulate(work.workload, work.size_bytes, **settings).trace, ""
     with work.opened() as found:
