@@ -44,10 +44,17 @@ Curves = dict[tuple[str, str], list[tuple[float, float]]]
 class PaperResult(ExperimentResult):
     curves: Curves = field(default_factory=dict)
 
-    def tables(self) -> list[Table]:
+    def __post_init__(self) -> None:
         times = {arm.name: list(t.values("makespan_s").values()) for arm, t in self.tallies.items()}
-        if times.keys() != REPORTED.keys() or not all(times.values()):
-            return super().tables()  # the user has changed the arms, or one never finished
+        # If the user has changed the arms, or one never finished, this is a plain experiment.
+        self._times = times if times.keys() == REPORTED.keys() and all(times.values()) else None
+        if self._times:
+            what = self.about.splitlines()[0]
+            self.about = f"{what}\nMedians of {units.plural(len(self.design.seeds), 'seed')}."
+
+    def tables(self) -> list[Table]:
+        if (times := self._times) is None:
+            return super().tables()
         ours = {name: statistics.median(values) for name, values in times.items()}
         rows = []
         for name, paper in REPORTED.items():
