@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from mrsim.jobs.context import Task, count, current_task
@@ -89,6 +90,12 @@ class _Run:
         self._process = Process(task.context.folder, stack)
         folder, environment = setting.shipment.unpack(task), setting.environment(task)
         arguments = setting.shipment.arguments(script.words, folder, environment.get("PATH"))
+        if Path(arguments[0]).name in ("sh", "bash", "dash", "zsh") and os.name != "nt":
+            files = filter(os.path.isfile, [Path(folder, word) for word in arguments[1:2]])
+            if any(b"\r\n" in file.read_bytes() for file in files):
+                raise self._failure(
+                    "has Windows line ends, which a shell misreads", "Save it with LF line ends."
+                )
         try:
             self._process.start(arguments, folder, environment)
         except OSError as error:

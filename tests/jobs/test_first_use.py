@@ -84,6 +84,13 @@ def test_a_streaming_script_as_a_job_file_does_not_wait_for_input(folder):
         mrsim.run("map.py", "in.txt")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a Unix shell")
+def test_a_shell_script_saved_on_windows_is_named_as_such(folder):
+    (folder / "map.sh").write_bytes(b"#!/bin/sh\r\ncat\r\n")
+    with pytest.raises(mrsim.MrsimError, match="Windows line ends"):
+        streaming.run(["-input", "in.txt", "-output", "out", "-mapper", "map.sh"])
+
+
 def test_paths_outlive_their_result():
     parts = mrsim.run("wordcount", "in.txt", backend="local").output.parts
     gc.collect()
