@@ -4,7 +4,13 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from mrsim.errors import MrsimError
+
 Resource = Literal["cpu", "disk", "link", "all"]
+
+
+class BadFault(MrsimError, ValueError):
+    """Also a ValueError, so that msgspec says where in a file it arose."""
 
 
 class _Fault(
@@ -23,19 +29,19 @@ class _Fault(
 
     def __post_init__(self) -> None:
         if self.at_s is not None and self.at_fraction is not None:
-            raise ValueError("give at_s or at_fraction, not both")
+            raise BadFault("give at_s or at_fraction, not both")
         for name in self.__struct_fields__:
             value = getattr(self, name)
             if value is None:
                 continue
             if name.endswith("_s") and not 0 <= value <= 1e6:
-                raise ValueError(f"{name} is {value}; give seconds from 0 to 1,000,000")
+                raise BadFault(f"{name} is {value}; give seconds from 0 to 1,000,000")
             if name in ("at_fraction", "late", "lost", "duplicated") and not 0 <= value <= 1:
-                raise ValueError(f"{name} is {value}; give a fraction from 0 to 1")
+                raise BadFault(f"{name} is {value}; give a fraction from 0 to 1")
             if name == "factor" and not 0.001 <= value <= 1:
-                raise ValueError(f"factor is {value}; give the share of speed left, 0.001 to 1")
+                raise BadFault(f"factor is {value}; give the share of speed left, 0.001 to 1")
             if name == "resource" and value not in get_args(Resource):
-                raise ValueError(f"resource is {value!r}; give cpu, disk, link or all")
+                raise BadFault(f"resource is {value!r}; give cpu, disk, link or all")
 
 
 class Crash(_Fault, frozen=True, tag="crash"):

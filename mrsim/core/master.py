@@ -109,9 +109,8 @@ class Master:
         if (tables.reduces if self.job.reduces else tables.maps).complete:
             self._finish()
         if not self._ended:
-            self._assign(
-                self._dispatcher.maps(tables.maps.free.values() if self._requeued else freed)
-            )
+            offered = tables.maps.free.values() if self._requeued else freed
+            self._assign(self._dispatcher.maps(offered))
             self._assign(self._dispatcher.reduces())
             if isinstance(event, Tick):
                 self._assign(self._dispatcher.backups())
@@ -182,7 +181,8 @@ class Master:
                 self._skip[task] = (*self._skip.get(task, ()), failed.record)
                 records.clear()
         elif len(records) >= self.job.max_attempts:
-            self._end(Fail(f"{failed.error}\n{task} failed {len(records)} times."))
+            how_often = f"{len(records)} times" if len(records) > 1 else "once"
+            self._end(Fail(f"{failed.error}\n{task} failed {how_often}."))
             return
         self._give_up(run, "it failed")
 

@@ -56,9 +56,8 @@ def run(
         while True:
             number = len(earlier) + 1
             step = replace(step, name=f"{loaded.name} {number}") if step.name == "job" else step
-            own = replace(
-                chosen, seed=(chosen.seed + len(earlier)) % 2**63
-            )  # each has its own faults
+            seed = (chosen.seed + len(earlier)) % 2**63  # each job has its own faults
+            own = replace(chosen, seed=seed)
             if is_last:
                 result = _run_job(
                     step, input, folder, overwrite, engine, keep_pairs, listeners, own
