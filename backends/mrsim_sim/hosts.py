@@ -47,9 +47,11 @@ class Processes(Processor):
         speed: float,
         threads: float = math.inf,
         waiting_share: float = 0.0,
+        crowding: float = 0.0,
     ) -> None:
         super().__init__(env, threads, speed)
         self._host, self._full_speed, self._waiting_share = host, speed, waiting_share
+        self._crowding = crowding
         host.processes.append(self)
 
     def share(self) -> None:
@@ -64,6 +66,8 @@ class Processes(Processor):
 
     def grant(self, share: float) -> None:
         rate = self._speed * share * min(1, self._cores / len(self.running))
+        # Three processes on two cores crowd one of them, and four crowd both.
+        rate /= 1 + self._crowding * min(1, 1 / share - 1)
         for compute in self.running:
             if compute.rate != rate:
                 compute.set_rate(rate)

@@ -118,7 +118,8 @@ class MeasuredMachine(SimMachine):
         self.given_up_by: set[SimMachine] = set()  # during this pause
         super().__init__(world, spec, index)
         env, host = world.env, world.hosts[spec.host or spec.name]
-        self.cpu = Processes(env, host, spec.speed, waiting_share=world.work.cost.waiting_share)
+        cost = world.work.cost
+        self.cpu = Processes(env, host, spec.speed, math.inf, cost.waiting_share, cost.crowding)
         # A slow CPU slows only the job's code.
         self.worker_cpu = Processes(env, host, spec.speed, threads=1)
         self.starting_cpu = Processes(env, host, spec.speed)

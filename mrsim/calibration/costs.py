@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations, cycle
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import psutil
+from msgspec.structs import replace
 
 from mrsim.calibration.probes import Prober
 from mrsim.cluster.model import Cluster
@@ -30,7 +31,7 @@ MAX_SPLITS = 20_000  # that the input is cut into, to take samples from
 # Each is a sample's share of the largest, its maps and its reduces. They differ so that the costs
 # of a byte, a key, a task and a partition can be told apart.
 SHAPES = ((1, 1, 1), (1, 3, 2), (1, 10, 6), (1 / 8, 16, 3), (1 / 8, 2, 24))
-REPEATS = 3
+TRIAL_S, MOST_REPEATS = 0.75, 12  # a quick trial is repeated until it has taken this long
 
 
 class Timed(NamedTuple):
@@ -58,19 +59,27 @@ def measure_cost(prober: Prober, cluster: Cluster, job: Job, input: Any, **readi
     for machine in cluster.machines:
         hosts[machine.host or machine.name].append(machine)
     machines = [m for each in hosts.values() for m in each[: max(1, round(each[0].cores))]]
-    (pilot,) = prober.call([(machines[0].name, sample(PILOT_BYTES, 1, 1, 1))])
+    (pilot,) = prober.call([(machines[0].name, sample(PILOT_BYTES, 1, 1, 3))])
     bytes_per_s = pilot[0].receipt.bytes_in / sum(task.wall_s for task in pilot)
     size = min(SAMPLE_BYTES, total_bytes, max(1, bytes_per_s * SAMPLE_S))
-    trials = [sample(size * share, maps, reduces, REPEATS) for share, maps, reduces in SHAPES]
+    repeats = min(MOST_REPEATS, max(3, round(TRIAL_S * bytes_per_s / size)))
+    trials = [sample(size * share, maps, reduces, repeats) for share, maps, reduces in SHAPES]
     placed = list(zip(cycle(machines), trials))
     answers = prober.call([(machine.name, call) for machine, call in placed], map_slots=1)
-    return fit_cost(
-        [
-            task._replace(cpu_s=task.cpu_s * machine.speed, wall_s=task.wall_s * machine.speed)
-            for (machine, _), tasks in zip(placed, answers, strict=True)
-            for task in tasks
-        ]
-    )
+    timed = [
+        [task._replace(cpu_s=task.cpu_s * m.speed, wall_s=task.wall_s * m.speed) for task in tasks]
+        for (m, _), tasks in zip(placed, answers, strict=True)
+    ]
+    cost = fit_cost([task for tasks in timed for task in tasks])
+    for each in hosts.values():
+        slots = [m for m in each for _ in range(m.map_slots)][: round(2 * each[0].cores)]
+        if len(slots) > 1.2 * each[0].cores and not cost.waiting_share:
+            # One of the trials again, in more slots at once than their host has cores.
+            crowded = prober.call([(machine.name, trials[1]) for machine in slots])
+            cpu_s = fmean(sum(task.cpu_s for task in tasks) for tasks in crowded) * each[0].speed
+            extra = cpu_s / sum(task.cpu_s for task in timed[1]) - 1
+            return replace(cost, crowding=max(0.0, extra) / min(1, len(slots) / each[0].cores - 1))
+    return cost
 
 
 def trial(plan: Plan, maps: int, repeats: int) -> Callable[[], list[Timed]]:

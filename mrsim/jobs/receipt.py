@@ -34,6 +34,7 @@ class Cost(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     reduce_s_per_task: float = 0.0
     reduce_s_per_map: float = 0.0
     waiting_share: float = 0.0  # of all these seconds, that in which the job leaves its core free
+    crowding: float = 0.0  # the share more that they take on a shared core, for its lost caches
 
     def map_fixed_s(self, receipt: Receipt) -> float:
         sizes, each_s = receipt.partition_bytes, self.map_s_per_partition

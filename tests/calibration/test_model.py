@@ -45,6 +45,12 @@ def test_workers_on_one_host_share_its_cores(host, expected_s):
     assert run(measured(4, host=host, cores=2), 4, cost=ONE_SECOND).makespan_s == near(expected_s)
 
 
+@pytest.mark.parametrize(("maps", "expected_s"), [(2, 1), (3, 1.5 * 1.1), (4, 2 * 1.2)])
+def test_tasks_that_take_turns_on_a_core_cost_more(maps, expected_s):
+    cost = ONE_SECOND | {"crowding": 0.2}
+    assert run(measured(4, cores=2), maps, cost=cost).makespan_s == near(expected_s)
+
+
 def test_a_job_that_waits_leaves_its_core_to_others():
     cost = ONE_SECOND | {"waiting_share": 0.75}
     assert run(measured(4, cores=1), 4, cost=cost).makespan_s == near(1)
