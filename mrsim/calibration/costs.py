@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations, cycle
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ from mrsim.jobs.plan import Plan, Program, Split, make_plan, pack_split
 from mrsim.jobs.receipt import Cost, Receipt
 from mrsim.jobs.tasks import Segment, run_map, run_reduce
 
-SAMPLE_S, SAMPLE_BYTES, PILOT_BYTES = 0.25, 3_000_000, 30_000  # the largest and smallest samples
+SAMPLE_S, SAMPLE_BYTES, PILOT_BYTES = 0.3, 4_000_000, 100_000  # the largest and smallest samples
 MAX_SPLITS = 20_000  # that the input is cut into, to take samples from
 # Each is a sample's share of the largest, its maps and its reduces. They differ so that the costs
 # of a byte, a key, a task and a partition can be told apart.
@@ -66,20 +66,34 @@ def measure_cost(prober: Prober, cluster: Cluster, job: Job, input: Any, **readi
     trials = [sample(size * share, maps, reduces, repeats) for share, maps, reduces in SHAPES]
     placed = list(zip(cycle(machines), trials))
     answers = prober.call([(machine.name, call) for machine, call in placed], map_slots=1)
-    timed = [
-        [task._replace(cpu_s=task.cpu_s * m.speed, wall_s=task.wall_s * m.speed) for task in tasks]
-        for (m, _), tasks in zip(placed, answers, strict=True)
-    ]
-    cost = fit_cost([task for tasks in timed for task in tasks])
+    cost = fit_cost(
+        [
+            task._replace(cpu_s=task.cpu_s * machine.speed, wall_s=task.wall_s * machine.speed)
+            for (machine, _), tasks in zip(placed, answers, strict=True)
+            for task in tasks
+        ]
+    )
     for each in hosts.values():
-        slots = [m for m in each for _ in range(m.map_slots)][: round(2 * each[0].cores)]
-        if len(slots) > 1.2 * each[0].cores and not cost.waiting_share:
-            # One of the trials again, in more slots at once than their host has cores.
-            crowded = prober.call([(machine.name, trials[1]) for machine in slots])
-            cpu_s = fmean(sum(task.cpu_s for task in tasks) for tasks in crowded) * each[0].speed
-            extra = cpu_s / sum(task.cpu_s for task in timed[1]) - 1
-            return replace(cost, crowding=max(0.0, extra) / min(1, len(slots) / each[0].cores - 1))
+        cores, speed = each[0].cores, each[0].speed
+        slots = [machine for machine in each for _ in range(machine.map_slots)][: round(2 * cores)]
+        if len(slots) > 1.2 * cores and not cost.waiting_share:
+            # The first trial again, in more slots at once than their host has cores.
+            crowded = [
+                task
+                for tasks in prober.call([(m.name, trials[0]) for m in slots])
+                for task in tasks
+            ]
+            extra = (
+                speed * sum(t.cpu_s for t in crowded) / sum(_priced_s(t, cost) for t in crowded) - 1
+            )
+            return replace(cost, crowding=max(0.0, extra) / min(1, len(slots) / cores - 1))
     return cost
+
+
+def _priced_s(task: Timed, cost: Cost) -> float:
+    return float(
+        sum(getattr(cost, name) * amount(task) for name, amount in _TERMS[task.kind].items())
+    )
 
 
 def trial(plan: Plan, maps: int, repeats: int) -> Callable[[], list[Timed]]:
@@ -153,7 +167,7 @@ def _samples(plan: Plan, count: int) -> list[tuple[Split, bytes]]:
 
 
 def _time_tasks(program: Program, samples: list[tuple[Split, bytes]], repeats: int) -> list[Timed]:
-    """A whole job on the samples. Each task's times are the medians over the repeats."""
+    """A whole job on the samples. Each task's times are the means over the repeats."""
     splits = []
     for number, (split, data) in enumerate(samples):
         block = current_task().path(f"block-{number}")
@@ -165,7 +179,7 @@ def _time_tasks(program: Program, samples: list[tuple[Split, bytes]], repeats: i
         with TemporaryDirectory(dir=current_task().context.folder) as folder:
             runs.append(_time_job(program, splits, Path(folder)))
     return [
-        same[0]._replace(cpu_s=median(t.cpu_s for t in same), wall_s=median(t.wall_s for t in same))
+        same[0]._replace(cpu_s=fmean(t.cpu_s for t in same), wall_s=fmean(t.wall_s for t in same))
         for same in zip(*runs, strict=True)
     ]
 
