@@ -19,7 +19,7 @@ class Shuffle:
         self.held = 0
         self.missing: dict[int, float] = {}  # position -> failing since, oldest first
         self.current: Fetch | None = None
-        self.fetches: list[tuple[Fetch, frozenset[int]]] = []
+        self.fetches: list[tuple[Fetch, tuple[int, ...]]] = []
         self._own: set[MapOutput] | None = None
 
     @property
@@ -67,7 +67,7 @@ class Shuffle:
             self.missing |= dict.fromkeys(sorted(failed.difference(fetch.again)), now)
         if gained := len(fetch) - len(failed):
             self.held += gained
-            self.fetches.append((fetch, failed))
+            self.fetches.append((fetch, tuple(failed)))  # a tenth of a set's memory
 
     def failing_since(self, time_s: float) -> tuple[Attempt, ...]:
         overdue = takewhile(lambda position: self.missing[position] <= time_s, self.missing)

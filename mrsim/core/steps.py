@@ -36,15 +36,14 @@ class Fetch(Struct, frozen=True):
 class StartReduce(Struct, frozen=True):
     attempt: Attempt
     skip: tuple[int, ...]
-    fetches: tuple[tuple[Fetch, frozenset[int]], ...]  # each with the positions that failed
+    fetches: tuple[tuple[Fetch, tuple[int, ...]], ...]  # each with the positions that failed
 
     def inputs(self) -> list[MapOutput]:
         """The outputs that were fetched, in map order."""
         fetched = (
             fetch.log.entries[position]
             for fetch, failed in self.fetches
-            for position in fetch.positions()
-            if position not in failed
+            for position in set(fetch.positions()).difference(failed)
         )
         return sorted(fetched, key=lambda output: output.attempt.task.index)
 
