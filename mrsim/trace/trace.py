@@ -1,9 +1,9 @@
 """A run's record in memory, and its file: JSON Lines, a header and then one record a line."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import msgspec
 
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from mrsim.views.report import Report
     from mrsim.views.style import Picture
 
+T = TypeVar("T")
 R = TypeVar("R", bound=Record)
 
 
@@ -76,6 +77,7 @@ class AttemptRow(msgspec.Struct, gc=False):
 class Trace:
     header: Header
     records: list[Record]
+    _derived: dict[Any, Any] = field(default_factory=dict, init=False, compare=False)
 
     def __repr__(self) -> str:
         return f"<Trace of {self.header.job} on {self.header.backend}: {len(self.records)} records>"
@@ -131,6 +133,17 @@ class Trace:
 
     def attempts(self) -> dict[str, AttemptRow]:
         """One row for each attempt, in the order of assignment."""
+        return dict(self._once(Trace._join_attempts))
+
+    def _once(self, derive: "Callable[[Trace], T]") -> T:
+        """A report asks for the same things many times, and a finished trace never changes."""
+        if self.end is None:
+            return derive(self)
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        return cast(T, self._derived[derive])
+
+    def _join_attempts(self) -> dict[str, AttemptRow]:
         rows: dict[str, AttemptRow] = {}
         last: dict[str, AttemptRow | None] = {}
         for record in self.records:
@@ -161,7 +174,7 @@ class Trace:
         """The critical path, with the makespan divided among its causes."""
         from mrsim.trace.explain import explain
 
-        return explain(self)
+        return self._once(explain)
 
     def story(self, task: "str | Task") -> "Story":
         """The life of one task, such as `map-3`."""
