@@ -1,6 +1,7 @@
 """Spreading independent runs over this machine's cores, a Dask cluster or any executor."""
 
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -117,7 +118,7 @@ def _local(processes: int | None) -> Iterator[Executor | None]:
 
 
 def _start_process(parent: int, scratch: str) -> None:
-    """Leave Ctrl-C and cleaning up to the parent, and never outlive it."""
+    """Leave Ctrl-C to the parent, and if that is killed, clean up and follow it."""
     import psutil
 
     def follow() -> None:
@@ -125,6 +126,7 @@ def _start_process(parent: int, scratch: str) -> None:
             process = psutil.Process(parent)
             while process.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.5)
+        shutil.rmtree(scratch, ignore_errors=True)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from mrsim.cli.guards import guarded
 from mrsim.cli.options import (
     Json,
     Params,
@@ -62,7 +63,7 @@ def command(
     }
     work |= {"input": input[0] if input and len(input) == 1 else input or None, "seeds": seeds}
     try:
-        with _progress() as progress:
+        with guarded(), _progress() as progress:
             result = experiment(
                 source,
                 backend=backend,

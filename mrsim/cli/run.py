@@ -3,6 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
+from mrsim.cli.guards import guarded
 from mrsim.cli.options import (
     BackendName,
     Inputs,
@@ -13,12 +14,7 @@ from mrsim.cli.options import (
     typed,
     with_settings,
 )
-from mrsim.cli.output import (
-    print_summary,
-    print_warnings_plainly,
-    progress_bars,
-    stray_output_to_stderr,
-)
+from mrsim.cli.output import print_summary, progress_bars
 
 
 @with_settings()
@@ -37,8 +33,7 @@ def command(
     """Run one job on real data."""
     from mrsim.runtime.api import run
 
-    print_warnings_plainly()
-    with stray_output_to_stderr(), progress_bars() as listeners:
+    with guarded(scratch=backend != "tcp"), progress_bars() as listeners:
         result = run(
             job,
             inputs,

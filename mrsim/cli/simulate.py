@@ -2,6 +2,7 @@ from typing import Annotated, Any
 
 import typer
 
+from mrsim.cli.guards import guarded
 from mrsim.cli.options import Json, typed, with_settings
 from mrsim.cli.output import print_summary, progress_bars
 
@@ -16,6 +17,6 @@ def command(
     """Simulate a job from its sizes alone, with no data."""
     from mrsim.runtime.simulation import simulate
 
-    with progress_bars() as listeners:
+    with guarded(), progress_bars() as listeners:
         result = simulate(workload, input_size, listeners=listeners, **typed(settings))
     print_summary(result.summary, as_json)

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from mrsim.cli.guards import guarded
 from mrsim.cli.options import BackendName, Json, typed, with_settings
-from mrsim.cli.output import print_summary, print_warnings_plainly, progress_bars
+from mrsim.cli.output import print_summary, progress_bars
 
 if TYPE_CHECKING:
     from mrsim.trace import Trace
@@ -40,9 +41,8 @@ def command(
     from mrsim.streaming import run
     from mrsim.streaming.errors import LaunchError
 
-    print_warnings_plainly()
     try:
-        with progress_bars() as listeners:
+        with guarded(scratch=backend != "tcp"), progress_bars() as listeners:
             result = run(
                 arguments,
                 backend=backend,

@@ -43,3 +43,14 @@ def test_bad_input_gets_one_line(tmp_path, arguments, message):
     assert (done.returncode, done.stdout) == (1, "")
     assert message in done.stderr
     assert done.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("command", [["experiment", "own.toml"], ["simulate", "sort"]], ids=str)
+def test_what_a_policy_prints_stays_out_of_the_json(tmp_path, command):
+    (tmp_path / "own.toml").write_text('workload = "sort"\nseeds = 1\nvary.reduces = [1]\n')
+    (tmp_path / "loud.py").write_text("class Loud:\n def choose(self, view, kind): print('hi')\n")
+    options = ["--input-size", "100MB", "--backups", "loud.py", "--json"]
+    done = subprocess.run(
+        [sys.executable, "-m", "mrsim", *command, *options], cwd=tmp_path, capture_output=True
+    )
+    assert json.loads(done.stdout) and b"hi" in done.stderr

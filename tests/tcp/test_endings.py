@@ -117,3 +117,26 @@ def test_many_maps_and_reduces_need_few_descriptors(shell):
     trace = mrsim.Trace.load(shell.trace)
     assert trace.end.counters["reduce_input_records"] == 300 * 99
     assert not any(ended.outcome == "failed" for ended in trace.of(Ended))
+
+
+@posix
+@pytest.mark.parametrize(
+    ("command", "signals"),
+    [
+        ("run", ["SIGKILL"]),
+        pytest.param("experiment", ["SIGKILL"], marks=pytest.mark.slow),
+        pytest.param("experiment", ["SIGINT"] * 20, marks=pytest.mark.slow),
+    ],
+)
+def test_a_simulation_leaves_nothing_either(shell, command, signals):
+    if command == "run":
+        process = shell.start("run", shell.job, shell.input, "-o", shell.output)
+    else:
+        process = shell.start(command, "--job", shell.job, "--input", shell.input, "--processes", 2)
+    assert eventually(lambda: len(list(shell.tmpdir.rglob("mrsim-*"))) >= 3)
+    for name in signals:
+        process.send_signal(getattr(signal, name))
+        time.sleep(0.002)
+    code, errors = shell.ended(process)
+    assert code != 0 and "Traceback" not in errors
+    shell.assert_clean()
