@@ -7,6 +7,7 @@ from mrsim.core.names import MAP, Task
 from mrsim.core.placement import LocalityFirst
 from mrsim.core.tables import Member, Phase, Tables
 from mrsim.core.view import Backups, Placement, View
+from mrsim.errors import MrsimError
 
 MAX_PARALLEL_ATTEMPTS = 3  # of one task
 
@@ -35,9 +36,9 @@ class Dispatcher:
         # A policy may leave slots empty, but not all of them for ever.
         overruled = tables.now - self._maps_ran_s > 3 * tables.job.timing.timeout_s
         policy = LocalityFirst() if overruled else self._placement
-        for index, name in policy.place(self._view, slots) or ():
+        for index, name in map(_placed, policy.place(self._view, slots) or ()):
             if index in phase.idle and name in phase.free:
-                yield phase, int(index), phase.free[name]
+                yield phase, index, phase.free[name]
                 self._maps_ran_s = tables.now
             if not phase.idle or not phase.free:
                 return
@@ -55,8 +56,7 @@ class Dispatcher:
         for kind, phase in self._tables.phases.items():
             if not phase.running or not phase.free:
                 continue
-            for choice in self._backups.choose(self._view, kind) or ():
-                task, name = (choice, None) if isinstance(choice, Task) else choice
+            for task, name in map(_chosen, self._backups.choose(self._view, kind) or ()):
                 if task.kind == kind and (worker := self._backup_worker(phase, task.index, name)):
                     yield phase, task.index, worker
                 if not phase.free:
@@ -70,3 +70,25 @@ class Dispatcher:
         choices: tuple[Iterable[str], ...] = (holders, phase.free) if name is None else ([name],)
         sound = (n for names in choices for n in names if n in phase.free and n not in taken)
         return next((phase.free[n] for n in sound), None)
+
+
+# Advice of the wrong shape is a slip. To pass over it would time a policy that never ran.
+
+
+def _placed(advice: object) -> tuple[int, str]:
+    match advice:
+        case (index, str(worker)) if hasattr(index, "__index__"):  # NumPy's integers too
+            return int(index), worker
+    raise MrsimError(f"The placement policy gave {advice!r}. Yield (map index, worker's name).")
+
+
+def _chosen(advice: object) -> tuple[Task, str | None]:
+    match advice:
+        case Task():
+            return advice, None
+        case (Task() as task, (str() | None) as worker):
+            return task, worker
+    raise MrsimError(
+        f"The backup policy gave {advice!r}. Yield a task of view.running(kind), "
+        "or (task, worker's name)."
+    )

@@ -12,6 +12,7 @@ from mrsim.cluster.faults import Fault, MasterCrash, duration_s
 from mrsim.cluster.model import Cluster
 from mrsim.core import messages as m
 from mrsim.core.names import Attempt, JobSpec, Kind, Task
+from mrsim.errors import MrsimError
 from mrsim.files import user_traceback
 from mrsim.jobs.plan import Plan
 from mrsim.jobs.store import OutputStore
@@ -175,7 +176,7 @@ class Driver:
             commands = vet(given, self.submission.spec, self._known)
             recorded = plain(commands) if self.events else []
         except (Exception, SystemExit) as error:
-            what = error if isinstance(error, BadCommand) else user_traceback(error)
+            what = error if isinstance(error, BadCommand | MrsimError) else user_traceback(error)
             self.end(now, "broken", f"{what}\nThe master was handling {event} at {now:.2f} s.")
             return []
         if self.events:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from inspect import getattr_static, isfunction, signature
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from mrsim.files import load_class, suggest
 from mrsim.settings import Settings
 
 MasterFactory = Callable[[JobSpec], Coordinator]
+
+_FORMS = {"place": "place(self, view, slots)", "choose": "choose(self, view, kind)"}
 
 
 def master_factory(settings: Settings, cluster: Cluster | None = None) -> MasterFactory:
@@ -42,12 +45,29 @@ def _policy(
     given: Any, named: Mapping[str, Callable[[], Any]], role: str, method: str
 ) -> Callable[[], Any]:
     """A maker of fresh policies, from a name, a file, a class or an instance."""
+    if isinstance(given, str | Path) and ".py" in str(given):
+        given = load_class(given, method)
     if isinstance(given, str | Path):
-        if ".py" in str(given):
-            return load_class(given, method)
         if (name := str(given).strip().lower()) not in named:
             raise MrsimError(f"There is no {role} policy {given!r}. {suggest(name, named)}")
         return named[name]
     if not hasattr(given, method):
         raise MrsimError(f"{given!r} is no {role} policy. Give it a method `{method}`.")
-    return given if isinstance(given, type) else lambda: deepcopy(given)
+    make = given if isinstance(given, type) else lambda: deepcopy(given)
+    if not _takes(make, 0):
+        raise MrsimError(f"{given.__name__} is made with no arguments. Give them defaults.")
+    # A method that is taken from a class still lacks its `self`.
+    unbound = isinstance(given, type) and isfunction(getattr_static(given, method))
+    if not _takes(getattr(given, method), 2 + unbound):
+        raise MrsimError(
+            f"A {role} policy's `{method}` gets two arguments. Write it as {_FORMS[method]}."
+        )
+    return make
+
+
+def _takes(function: Callable[..., Any], arguments: int) -> bool:
+    try:
+        signature(function).bind(*range(arguments))
+    except TypeError:
+        return False
+    return True

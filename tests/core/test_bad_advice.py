@@ -68,3 +68,21 @@ def test_a_bad_coordinator_is_told_its_slip(answer, message, tmp_path):
     with pytest.raises(mrsim.JobFailed, match=message):
         timed(coordinator=answering(answer), output=tmp_path / "out")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "methods", "message"),
+    [
+        ("placement", {"place": lambda _, view, slots: [(slots[0], 0)]}, "Yield (map index, "),
+        ("placement", {"place": lambda _, view, slots: [0]}, "Yield (map index, "),
+        ("placement", {"place": lambda _, view: []}, "place(self, view, slots)"),
+        ("backups", {"choose": lambda _, view, kind: [0]}, "Yield a task of view.running"),
+        ("backups", {"choose": lambda _, view: []}, "choose(self, view, kind)"),
+        ("backups", {"choose": Wild.choose, "__init__": lambda _, n: None}, "Give them defaults"),
+    ],
+)
+def test_a_policy_of_the_wrong_shape_is_told_the_right_one(setting, methods, message):
+    with pytest.raises(mrsim.MrsimError) as caught:
+        timed(straggler_rate=0.5, **{setting: type("Mine", (), methods)})
+    assert message in str(caught.value)
+    assert "Traceback" not in str(caught.value)
