@@ -101,7 +101,7 @@ class _Running:
         live = session.driver.trace
         trace = Trace(live.header, live.records[:])
         now_s = trace.duration_s if trace.end else session.now()
-        return render_status(trace, logs=session.observer.logs(), now_s=now_s)
+        return render_status(trace, session.observer.logs(), now_s, session.observer.spans())
 
 
 class TcpBackend(Backend):

@@ -36,6 +36,10 @@ class Observer:
         """The end of what each running attempt has printed. Any thread may ask."""
         return {str(attempt): state.log for attempt, state in self._open.copy().items()}
 
+    def spans(self) -> dict[str, list[Span]]:
+        """What each running attempt has spent its time on. Any thread may ask."""
+        return {str(attempt): state.spans[:] for attempt, state in self._open.copy().items()}
+
     def sent(self, now: float, link: Link, attempt: Attempt) -> None:
         if attempt not in self._sent:
             self._sent.add(attempt)

@@ -1,6 +1,7 @@
 """Where each attempt and fault lies on a timeline: the same for figures, pages and Perfetto."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from heapq import nlargest
 
@@ -9,7 +10,7 @@ from msgspec import Struct
 from mrsim.cluster import faults
 from mrsim.cluster.model import Machine
 from mrsim.core.names import KINDS, MAP, REDUCE
-from mrsim.trace.records import NewEpoch, Sample, WorkerFailed
+from mrsim.trace.records import NewEpoch, Sample, Span, WorkerFailed
 from mrsim.trace.trace import AttemptRow, Trace
 
 STREAMS = ("input", "shuffle", "output")
@@ -22,14 +23,14 @@ class Bar(Struct, gc=False):
     lane: int  # the machine's slot: those for maps, then those for reduces
     start_s: float
     end_s: float
+    spans: Sequence[Span] = ()
 
     def pieces(self, finest_s: float = 0.0) -> list[tuple[str, float, float]]:
         """The bar cut into `wait`, `shuffle` and `work`. Finer detail joins the piece before."""
-        spans = self.row.ended.spans if self.row.ended else ()
-        if len(spans) < 2 or self.row.kind == MAP:
+        if not self.spans or self.row.kind == MAP:
             return [("wait" if self.role == "unanswered" else "work", self.start_s, self.end_s)]
         pieces: list[tuple[str, float, float]] = []
-        for activity, start_s, end_s in spans:
+        for activity, start_s, end_s in self.spans:
             piece: str = activity if activity in ("wait", "shuffle") else "work"
             if activity == "startup" and not pieces:  # it is getting ready to fetch
                 piece = "shuffle"
@@ -73,7 +74,8 @@ class Layout:
         return weights, min(nlargest(12, (bar.end_s for bar in self.bars)), default=0.0)
 
 
-def lay_out(trace: Trace) -> Layout:
+def lay_out(trace: Trace, underway: Mapping[str, Sequence[Span]] | None = None) -> Layout:
+    """`underway` holds what running attempts have done so far, which no record says yet."""
     rows, known = trace.attempts().values(), trace.machines()
     for name in dict.fromkeys(row.worker for row in rows if row.worker not in known):
         known[name] = Machine(name=name, rack="")
@@ -92,6 +94,12 @@ def lay_out(trace: Trace) -> Layout:
     bars = [
         Bar(row, _role(row, epoch_s), place[row.worker], 0, *_extent(row, end_s)) for row in rows
     ]
+    for bar in bars:
+        if bar.row.ended:
+            bar.spans = bar.row.ended.spans
+        elif underway and (spans := underway.get(bar.row.attempt)):
+            *past, (activity, start_s, _) = spans  # the last one goes on
+            bar.spans = [*past, (activity, start_s, max(start_s, bar.end_s))]
     map_lanes = _fill_lanes([bar for bar in bars if bar.row.kind == MAP], 0)
     lanes = _fill_lanes([bar for bar in bars if bar.row.kind == REDUCE], map_lanes)
 

@@ -1,10 +1,10 @@
 """The page of one run (§4.8). While the job runs it is the status page, and then the report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mrsim.trace import Trace, summarise
-from mrsim.trace.records import Sample
+from mrsim.trace.records import Sample, Span
 from mrsim.views import facts
 from mrsim.views.chart import chart_data
 from mrsim.views.html import render
@@ -12,15 +12,18 @@ from mrsim.views.layout import lay_out
 
 
 def render_status(
-    trace: Trace, logs: Mapping[str, str] | None = None, now_s: float | None = None
+    trace: Trace,
+    logs: Mapping[str, str] | None = None,
+    now_s: float | None = None,
+    spans: Mapping[str, Sequence[Span]] | None = None,
 ) -> str:
     """A page that fetches itself again each second, until the job has ended.
 
-    `logs` holds what running attempts have printed so far, by attempt.
+    `logs` and `spans` hold what running attempts have printed and done so far, by attempt.
     """
     if trace.end is None and now_s is not None and now_s > trace.duration_s:
         trace = Trace(trace.header, [*trace.records, Sample(now_s)])
-    return render_run(trace, live=trace.end is None, logs=logs)
+    return render_run(trace, live=trace.end is None, logs=logs, spans=spans)
 
 
 def render_run(
@@ -28,9 +31,10 @@ def render_run(
     *,
     live: bool = False,
     logs: Mapping[str, str] | None = None,
+    spans: Mapping[str, Sequence[Span]] | None = None,
     figures: Mapping[str, Any] | None = None,
 ) -> str:
-    layout, summary = lay_out(trace), summarise(trace)
+    layout, summary = lay_out(trace, spans), summarise(trace)
     explanation = None if live else trace.explain()
     return render(
         "run.html",

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import json
 import re
 import urllib.error
 import urllib.request
@@ -30,4 +31,19 @@ def test_the_page_shows_a_running_tasks_log_to_those_with_the_token(shell):
         with pytest.raises(urllib.error.HTTPError):
             fetch(*request)
     shell.release()
+    shell.assert_right(master)
+
+
+def test_the_page_shows_that_a_reducer_waits_and_then_that_the_job_finished(shell):
+    master = shell.start_job("--status", "--machines", 1)
+    url = master.stderr.readline().split()[-1]
+    shell.wait_half_way()
+
+    def doing_now():
+        pieces = json.loads(chart_data(fetch(url).read()))["pieces"]
+        return {reducer[-1][0] for reducer in pieces.values()}
+
+    assert eventually(lambda: doing_now() == {"wait"})
+    shell.release()
+    assert eventually(lambda: b">finished<" in fetch(url).read())
     shell.assert_right(master)
