@@ -42,7 +42,9 @@ def read_toml(path: str | Path, version: int) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise MrsimError(f"{path} is not valid TOML: {error}.") from None
     found = table.pop("version", version)
-    if not isinstance(found, int) or found > version:
+    if not isinstance(found, int):
+        raise MrsimError(f"{path}: the version cannot be {found!r}. Write version = {version}.")
+    if found > version:
         raise MrsimError(
             f"{path} has format version {found!r}, and this mrsim reads up to {version}. "
             "Upgrade mrsim."

@@ -103,7 +103,7 @@ class Settings:
         "Fail a job that stands still for this long.")
 
     hosts: Any = option(None, None, "FILE", "Real machines",
-        "Start a worker over SSH on each line's host: `host [rack [slots]]`.")
+        "Start a worker over SSH on each line's host: `host rack slots`.")
     remote_python: str | None = option(None, os.fspath, "PATH", "Real machines",
         "The Python that has mrsim on those hosts. By default the same path as here.")
     ssh_config: str | None = option(None, os.fspath, "FILE", "Real machines",

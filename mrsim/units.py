@@ -66,8 +66,9 @@ def format_bytes(size: float) -> str:
 
 
 def format_seconds(time_s: float) -> str:
-    """Three figures or more, and never an exponent."""
-    return f"{time_s:,.{0 if time_s >= 99.95 else 1 if time_s >= 9.995 else 2}f} s"
+    """Three figures or more from a second up, milliseconds under a tenth, and no exponent."""
+    places = 0 if time_s >= 99.95 else 1 if time_s >= 9.995 else 3 if 0 < time_s < 0.0995 else 2
+    return f"{time_s:,.{places}f} s"
 
 
 def plural(count: int, noun: str) -> str:

@@ -102,7 +102,7 @@ def experiment(
     ]
     if reused := len(runner.reused):
         notes.append(
-            f"{reused:,} of {runner.done:,} runs were already saved. To make them again, "
+            f"{reused:,} of {len(runner.done):,} runs were already saved. To make them again, "
             "pass --overwrite."
         )
     result = present(

@@ -5,6 +5,7 @@ from mrsim.experiments.runner import Trials
 from mrsim.experiments.setups import Sizes
 from mrsim.experiments.tally import Row
 from mrsim.experiments.trial import Trial
+from mrsim.files import suggest
 from mrsim.units import format_bytes, plural
 
 _EXPECTED_CRASHES = 3  # in a run, at the rate that a note suggests
@@ -49,6 +50,10 @@ def notes_on(design: Design, rows: list[Row]) -> list[str]:
             f"{len(stopped):,} of {runs} did not finish, and the means leave them out. "
             f"In {_place(stopped[0])}: {' '.join(stopped[0]['error'].split())}"
         )
+    counted = {f"counters.{name}" for row in rows for name in row["counters"]}
+    for name in dict.fromkeys(name for each in design.comparisons for name in each.metrics):
+        if name.startswith("counters.") and counted and name not in counted:
+            notes.append(f"No run counted {name}, so it shows as 0. {suggest(name, counted)}")
     arms = design.comparisons[0].arms
     rates = [arm.values["fail_rate"] for arm in arms if arm.values.get("fail_rate") is not None]
     if rates and not any(row["crashes"] for row in _of_first_table(design, rows)):

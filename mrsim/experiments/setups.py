@@ -133,7 +133,7 @@ class Setups:
         if name not in self._data:
             self._data[name] = _load(wanted, chosen.encoding)
         data = self._data[name]
-        if values.get("input_size") and data.size_bytes:
+        if values.get("input_size"):
             settings.setdefault("scale", values["input_size"] / data.size_bytes)
         return Setup(data, settings)
 
@@ -170,6 +170,8 @@ def _load(values: Values, encoding: str | None) -> Data:
         read: Any = {"corpus_size": size_bytes}
     else:
         size_bytes = sum(split.size_bytes for split in plan.splits)
+        if not size_bytes:
+            raise MrsimError("The input is empty, so there is nothing to time. Check --input.")
         read = [describe(given), *map(describe_file, plan.paths)]
     described = {
         "job": describe([source, job]),

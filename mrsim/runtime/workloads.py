@@ -104,4 +104,6 @@ def load_workload(given: "str | Path | Workload | Mapping[str, Any]") -> Workloa
         raise MrsimError(
             f"There is no workload {given!r}. {suggest(name, WORKLOADS)} Or give a TOML file."
         )
-    return convert({"name": path.stem} | read_toml(path, VERSION), Workload, str(path))
+    if not (table := read_toml(path, VERSION)):
+        raise MrsimError(f"{path} describes no workload. Give it a key, such as shuffle_ratio = 1.")
+    return convert({"name": path.stem} | table, Workload, str(path))

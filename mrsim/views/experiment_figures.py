@@ -48,7 +48,8 @@ class _Page:
 
     def legend(self, handles: Sequence[Artist]) -> None:
         """In the line that was reserved last."""
-        labels = [style.shorten(str(handle.get_label()), 28) for handle in handles]
+        room = max(28, 130 // len(handles))
+        labels = [style.shorten(str(handle.get_label()), room) for handle in handles]
         legend = self.figure.legend(
             handles,
             labels,

@@ -203,3 +203,16 @@ def test_an_error_in_a_policy_names_its_arm(small):
 
     with pytest.raises(mrsim.JobFailed, match=r'(?s)slip.*arm "backups=Broken", with seed 0'):
         small(straggler_rate=1, vary={"backups": ["none", Broken]})
+
+
+def test_an_empty_input_is_refused(small):
+    Path("empty.txt").touch()
+    with pytest.raises(MrsimError, match="The input is empty"):
+        small(input="empty.txt", vary=MAPS)
+
+
+def test_a_misspelt_counter_is_not_passed_off_as_zero(small):
+    metrics = ["counters.map_input_records", "counters.map_ouput_records"]
+    [note] = small(vary=MAPS, seeds=1, metrics=metrics).notes
+    assert note.startswith("No run counted counters.map_ouput_records")
+    assert note.endswith("Did you mean 'counters.map_output_records'?")

@@ -20,3 +20,17 @@ def test_a_users_words_are_drawn_as_they_are_and_no_text_overlaps(small):
     boxes = [(text.get_text(), text.get_window_extent()) for text in texts]
     assert not [(a, b) for (a, box), (b, other) in combinations(boxes, 2) if box.overlaps(other)]
     assert all(box.x0 >= 0 and box.x1 <= figure.bbox.x1 and box.y0 >= 0 for _, box in boxes)
+
+
+def test_the_timelines_are_of_the_seed_nearest_the_means(small):
+    result = small(fail_rate=0.9, seeds=8, vary={"backups": ["none"]})
+    mean_s = sum(run["makespan_s"] for run in result.runs) / 8
+    nearest = min(result.runs, key=lambda run: abs(run["makespan_s"] - mean_s))
+    assert [run for run in result.runs if run["trace"]] == [nearest]
+    assert result.traces["backups=none"].end.t == nearest["makespan_s"]
+
+
+def test_a_legend_tells_apart_names_that_differ_at_the_end(small):
+    names = [f"late messages, fail_rate={rate}" for rate in (0.05, 0.15)]
+    figure = small(arms={name: {} for name in names}, vary={"maps": [4, 8]}, seeds=1).figure()
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == names

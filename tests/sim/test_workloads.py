@@ -103,3 +103,12 @@ def test_the_command_prints_one_object():
     summary = json.loads(printed)
     assert (summary["maps"], summary["reduces"], summary["machines"]) == (299, 1, 4)
     assert summary["makespan_s"] > 0
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("", "describes no workload"), ('version = "1"', "Write version = 1")]
+)
+def test_a_file_that_says_nothing_is_not_taken_for_the_defaults(tmp_path, text, message):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(mrsim.MrsimError, match=message):
+        load_workload(tmp_path / "mine.toml")
