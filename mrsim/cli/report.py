@@ -25,6 +25,10 @@ def command(
     from mrsim.views.perfetto import to_perfetto
 
     loaded = Trace.load(trace)
+    if loaded.end is None:
+        print("The trace stops before the job's end. This is the run so far.")
+    elif loaded.end.outcome != "finished":
+        print(f"The job did not finish ({loaded.end.outcome}). This is the run until then.")
     print(loaded.explain() if story is None else loaded.story(story))
     if story is not None and output is None and figure is None:
         return

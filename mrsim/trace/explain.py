@@ -160,6 +160,8 @@ class _Walk:
         rival = next(rivals, earlier[-1])
         if self.struck(rival, backup.assigned_s) or rival.ended is None:
             return self.after_loss(backup, rival)
+        if rival.ended.outcome == "lost":  # the backup won by a crash, and not by speed
+            return rival
         # Without the straggler the task would have run once, from the rival's start.
         gate = self.awaited_map(rival) if rival.kind == REDUCE else None
         note = f"{rival.attempt} is slow on {rival.worker}, until a backup starts"

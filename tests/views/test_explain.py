@@ -99,6 +99,21 @@ def test_a_crash_is_blamed_for_the_silence_and_the_work_that_it_lost():
     )
 
 
+def test_a_backup_that_wins_by_a_crash_shows_no_straggler():
+    given = {"maps": 4, "reduces": 0, "backups": Eager, "heartbeat_s": 1}
+    worker = run(**given).trace.attempts()["map-0.1"].worker
+    crashed = run(faults=[f.Crash(worker, 99, at_s=5)], **given)
+    winner = crashed.trace.attempts()["map-0.2"]
+    assert winner.backup and winner.counts and 0 < winner.assigned_s < 5
+    assert crashed.explain().parts["a straggler"] == 0
+
+
+class Eager:
+    def choose(self, view, kind):
+        running = view.running(kind).items()
+        return [task for task, attempts in running if len(attempts) == 1 and view.now > 2]
+
+
 def test_a_wait_for_a_slot_says_what_filled_the_slots():
     cause, _, _, note = run(cluster={"task_startup_s": 3}, maps=40).explain().rows()[0]
     assert cause == "waiting for a slot"

@@ -175,3 +175,24 @@ def test_the_tour_is_copied_once_and_a_labs_notebook_is_found(tmp_path, monkeypa
     assert notebook.find_notebook("mine").name == "jobs.ipynb"
     with pytest.raises(mrsim.MrsimError, match="no notebook"):
         notebook.find_notebook("toru")
+
+
+@pytest.mark.parametrize(("down_s", "back"), [(20, "21.0 s"), (2, "3.00 s")])
+def test_a_worker_that_came_back_too_late_for_work_is_not_shown_as_given_up(down_s, back):
+    crash = mrsim.faults.Crash("m3", down_s, at_s=1)
+    work = {"map_s_per_mb": 1, "shuffle_ratio": 0.1}
+    given = {"machines": 4, "maps": 1, "reduces": 0, "backups": "none", "replicas": 4}
+    result = mrsim.simulate(work, "60MB", faults=[crash], **given)
+    text = Page(result.report().html).text
+    assert "the master gives up on m3" in text
+    assert f"back since {back}" in text
+    assert "given up at" not in text
+
+
+def test_a_trace_that_is_cut_short_is_not_explained_as_a_whole_run(eventful, tmp_path, capsys):
+    eventful.trace.save(path := tmp_path / "run.jsonl")
+    report.command(path, story="map-0")
+    assert "so far" not in capsys.readouterr().out
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    report.command(path, story="map-0")
+    assert "stops before the job's end" in capsys.readouterr().out
