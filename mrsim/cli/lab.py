@@ -76,6 +76,8 @@ def grade_class(
     from mrsim.parallel import open_executor
 
     _check_target(output, overwrite)
+    if junit:
+        _check_target(junit, overwrite=True)
     uploads, others = classroom.find_uploads(folder)
     if others:
         print(f"Not graded, since they are not folders: {', '.join(others)}", file=sys.stderr)

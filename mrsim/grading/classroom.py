@@ -11,7 +11,7 @@ from statistics import median
 from mrsim.errors import MrsimError
 from mrsim.grading.grader import grade
 from mrsim.grading.lab import find_lab
-from mrsim.grading.report import UNJUDGED, Report, printable
+from mrsim.grading.report import MISSING, UNJUDGED, Report, printable
 from mrsim.parallel import spread
 
 
@@ -69,17 +69,16 @@ def overview(reports: dict[str, Report]) -> str:
     scores = [report.score for report in reports.values()]
     failed = Counter(test.name for report in reports.values() for test in report.failures)
     hardest = ", ".join(f"{name} ({count})" for name, count in failed.most_common(5))
-    unjudged = [
-        name
-        for name, report in reports.items()
-        if any(test.output.startswith(UNJUDGED) for test in report.tests)
-    ]
     spread_of = f"lowest {min(scores):g}, median {median(scores):g}, highest {max(scores):g}"
     lines = [f"{len(scores)} graded: {spread_of}."]
     if failed:
         lines.append(f"Failed most often: {hardest}")
-    if unjudged:
-        lines.append(
-            printable(f"Check by hand, since a test raised an error: {', '.join(unjudged)}")
-        )
+    for mark, why in ((UNJUDGED, "a test raised an error"), (MISSING, "a file is missing")):
+        names = [
+            name
+            for name, report in reports.items()
+            if any(test.output.startswith(mark) for test in report.tests)
+        ]
+        if names:
+            lines.append(printable(f"Check by hand, since {why}: {', '.join(names)}"))
     return "\n".join(lines)

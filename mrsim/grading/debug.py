@@ -4,6 +4,7 @@ import bdb
 import inspect
 import pdb
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -43,20 +44,22 @@ def _replay(process: StudentProcess, failure: Failure) -> None:
         run = process.run(trial.with_events())  # to learn which event it is stuck in
     passed_over = stop_event(run.trace, failure.finding) if run.lines else 0
     print(failure.finding.text, flush=True)
+    blamed = re.search(r"^In the (reducer|combiner|partitioner)", failure.finding.text, re.M)
+    entry = blamed[1] if blamed and trial.role == "job" else ENTRIES[trial.role]
     with TemporaryDirectory(prefix="mrsim-debug-") as scratch:
         saved = Path(scratch, "trial")
-        saved.write_bytes(cloudpickle.dumps((process.folder, trial, passed_over)))
+        saved.write_bytes(cloudpickle.dumps((process.folder, trial, entry, passed_over)))
         # Another process, because only a new one can have the grader's hash seed.
         command = [sys.executable, "-P", "-m", "mrsim.grading.debug", str(saved)]
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the debugger
         subprocess.run(command, env=environment(), check=False)
 
 
-def _run_under_pdb(folder: Path, trial: Trial, passed_over: int) -> None:
-    submission, entry = Submission(folder), ENTRIES[trial.role]
+def _run_under_pdb(folder: Path, trial: Trial, entry: str, passed_over: int) -> None:
+    submission = Submission(folder)
     loaded = submission.load(trial)
-    if isinstance(loaded, Chain):
-        loaded, _ = loaded.start()(None)
+    if isinstance(loaded, Chain):  # any of its jobs may be the one to blame
+        (loaded, _), entry = loaded.start()(None), ENTRIES[trial.role]
     function = getattr(loaded, entry, loaded)
     function = getattr(function, "function", function)  # a whole_task wraps its function
     code = (function if inspect.isfunction(function) else function.__call__).__code__
@@ -67,7 +70,7 @@ def _run_under_pdb(folder: Path, trial: Trial, passed_over: int) -> None:
     breakpoint_.ignore = passed_over
     debugger.rcLines.append("continue")
     print(f"\nStopping in call {passed_over + 1} of `{code.co_name}`.")
-    print("Type `args`, `n` (next line), `s` (step in), `p vars(self)`, `c` (go on) or `q`.")
+    print("Type `args`, `p NAME`, `n` (next), `s` (step in), `b LINE` and `c` (run to it) or `q`.")
     debugger.runcall(trial.perform, submission.player(trial), lambda line: None)
 
 

@@ -43,7 +43,8 @@ def gives(answer: Sequence[tuple[Any, Any]], ordered: bool = False) -> Judge:
             at = next(i for i, pair in enumerate(found) if pair != wanted[i])
             yield Finding(
                 f"The pairs are right, but not their order. With the parts read in turn, pair "
-                f"{at + 1} is {brief(found[at])}, and should be {brief(wanted[at])}."
+                f"{at + 1} is {brief(found[at])}, and should be {brief(wanted[at])}.",
+                rule="The output is in the order that the task asks for.",
             )
 
     return judge

@@ -43,7 +43,8 @@ def explain(test: Test, failure: Failure, replay: str) -> str:
     if run and run.lines and (run.trace.faults or not is_job):
         trace = run.trace
         parts.append(_faults(trace, failure.faults_drawn))
-        if lines := [line for _, line in story(trace, finding)]:
+        lines = [line for _, line in story(trace, finding)]
+        if not all("FAULT: " in line for line in lines):  # those are listed already
             parts.append(_section("The events that matter:", "\n".join(lines)))
         if picture := timeline(trace):
             parts.append(_section(f"Timeline ({_LEGEND}):", picture))

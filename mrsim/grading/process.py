@@ -16,6 +16,7 @@ import msgspec
 import psutil
 
 from mrsim.errors import MrsimError
+from mrsim.grading.report import MISSING
 from mrsim.grading.trial import Request, Run, Trial
 
 MEMORY_LIMIT_BYTES = 512 << 20
@@ -43,7 +44,9 @@ class StudentProcess:
 
     def run(self, trial: Trial) -> Run:
         if not (self.folder / trial.file).is_file():
-            return Run(error=f"The submission has no {trial.file}. Put it in {self.folder}.")
+            others = ", ".join(sorted(path.name for path in self.folder.glob("*.*"))[:8])
+            advice = f"Add it, or rename one of these: {others}" if others else "Add it."
+            return Run(error=f"{MISSING} {trial.file}. {advice}")
         # A file that cannot be loaded is tried once, however long that takes to find out.
         if trial.file not in self._loads:
             self._loads[trial.file] = self._ask(Request(trial, load_only=True))

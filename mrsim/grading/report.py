@@ -11,6 +11,7 @@ from mrsim.trace import Trace
 
 VERSION = 1
 UNJUDGED = "The test itself raised an error. Show this to your instructor."
+MISSING = "The submission has no"
 
 # What a terminal would obey, or XML cannot hold.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")

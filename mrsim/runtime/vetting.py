@@ -49,7 +49,9 @@ def _are_counters(counters: Any) -> bool:
 
 def _vet_attempt(attempt: Any, spec: JobSpec) -> None:
     if type(attempt) is not Attempt or not type(attempt.number) is type(attempt.epoch) is int:
-        raise BadCommand(f"{attempt!r} is no attempt. Use Attempt(task, number), with an integer.")
+        raise BadCommand(
+            f"{attempt!r} is no attempt. Use Attempt(task, number, job.epoch), with an integer."
+        )
     task = attempt.task
     if (
         type(task) is not Task

@@ -179,3 +179,37 @@ def test_the_autograder_runs_as_gradescope_runs_it(tmp_path):
     shutil.copytree(SOLUTIONS / "jobs", tmp_path / "mine", dirs_exist_ok=True)
     assert "Score: 100 of 100" in run("grade", "jobs", "mine", cwd=tmp_path, python=python).stdout
     assert not list(root.glob("source/venv/lib/*/site-packages/mrsim/**/solutions"))
+
+
+def test_a_misnamed_file_is_pointed_out_to_student_and_instructor(tmp_path):
+    shutil.copy(SOLUTIONS / "coordinator/coordinator.py", tmp_path / "coordinator (1).py")
+    report = mrsim.grade("coordinator", tmp_path, tests=["map-only"], shown_as=".")
+    assert report.tests[0].output.endswith("rename one of these: coordinator (1).py")
+    assert "a file is missing: kim" in overview({"kim": report})
+
+
+def test_a_bad_junit_path_is_refused_before_the_class_is_graded(tmp_path):
+    (tmp_path / "class/kim").mkdir(parents=True)
+    done = run(*shlex.split("lab class jobs class -o grades.csv --junit no/a.xml"), cwd=tmp_path)
+    assert "Cannot write" in done.stderr
+    assert "kim" not in done.stderr
+
+
+def test_a_wrong_order_is_not_called_an_imbalance(tmp_path):
+    bug = JOBS["sort.py"]["hashes"]
+    edited(tmp_path, "jobs", "sort.py", bug.old, bug.new)
+    (test,) = mrsim.grade("jobs", tmp_path, tests=["balanced"]).tests
+    assert test.output.startswith("Broken rule: The output is in the order")
+
+
+def test_faults_are_not_listed_twice(tmp_path):
+    (tmp_path / "backups.py").write_text("class Backups:\n    def choose(self, view, kind): pass")
+    (test,) = mrsim.grade("backups", tmp_path, tests=["beats-waiting"]).tests
+    assert test.output.count("of its speed") == 3
+
+
+@slow
+def test_a_job_is_replayed_in_the_function_that_went_wrong(tmp_path):
+    edited(tmp_path, "jobs", "sort.py", "// (len(sizes) + 1)", "+ reduces")
+    session = run("lab", "debug", "jobs", ".", "total-order", cwd=tmp_path, input="args\nq\n")
+    assert "reduces = 3" in session.stdout
