@@ -9,7 +9,11 @@ if __name__ == "__main__":
     paths: list[bytes] = []
     for line in sys.stdin:
         paths = [bytes.fromhex(word) for word in line.split()]
-    for path in paths:
+    if paths:
         import shutil
+        import time
 
-        shutil.rmtree(path, ignore_errors=True)
+        for pause_s in (0, 1, 1):  # the master's children go on writing until they miss it
+            time.sleep(pause_s)
+            for path in paths:
+                shutil.rmtree(path, ignore_errors=True)

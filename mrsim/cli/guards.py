@@ -1,5 +1,6 @@
 """What a command needs around users' code: a clean standard output, and a clean ending."""
 
+import shutil
 import signal
 import tempfile
 import time
@@ -55,5 +56,7 @@ def _scratch_that_ends_with_us() -> Iterator[None]:
         yield
     finally:
         tempfile.tempdir = usual
+        shutil.rmtree(folder, ignore_errors=True)
+        janitor.answer_for()
         janitor.hang_up()
-        janitor.wait(time.monotonic() + 60)
+        janitor.wait(time.monotonic() + CLEAN_UP_S)

@@ -88,7 +88,8 @@ class Runner:
         def rank(runs: tuple[Trial, ...]) -> tuple[bool, float]:
             return not any(t.faults for t in runs), dist(map(self._makespan_s, runs), means_s)
 
-        return min(zip(*table, strict=True), key=rank)[0].seed
+        by_seed: Iterable[tuple[Trial, ...]] = zip(*table, strict=True)
+        return min(by_seed, key=rank)[0].seed
 
     def make(self, trials: Iterable[Trial], run: Callable[[list[Trial]], Finished]) -> None:
         distinct: dict[str, Trial] = {}
@@ -119,8 +120,9 @@ class Runner:
         return True
 
     def _advance(self, keys: set[str]) -> None:
+        repeated = bool(self.done) and keys <= self.done
         self.done |= keys
-        if self._progress:
+        if self._progress and not repeated:
             self._progress(len(self.done), self.expected)
 
 
