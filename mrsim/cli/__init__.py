@@ -1,5 +1,6 @@
 """The `mrsim` command. A command's module is imported only when that command is asked for."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -26,6 +27,7 @@ COMMANDS = (
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # modules are not garbage: do not look through them as they load
     import typer
 
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -36,6 +38,7 @@ def main() -> None:
         if version:
             print(f"mrsim {__version__}")
             raise typer.Exit
+        gc.freeze()  # nor at exit
 
     for name in [name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS:
         command = import_module(f"mrsim.cli.{name}").command

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from _json import encode_basestring, make_encoder
 from collections.abc import Callable, Iterator, MappingView
 from typing import IO, Any
 
@@ -34,8 +35,10 @@ _encode = json.JSONEncoder(ensure_ascii=False, default=_json_form).encode
 
 
 def to_json(value: Any) -> str:
+    # This is what `_encode` comes to, without the steps that cost more than a short value does.
+    chunks = make_encoder({}, _json_form, encode_basestring, None, ": ", ", ", False, False, True)
     try:
-        return _encode(value)
+        return "".join(chunks(value, 0))
     except (TypeError, ValueError):  # a dict with tuples for keys, or a cycle
         return _encode(repr(value))
 
