@@ -1,33 +1,47 @@
-"""A user's job file on `tcp`, beside Dask, Spark and madoop, all with 2 workers.
+"""A user's job file on `tcp`, beside Dask, Spark, madoop and bare processes, all with 2 workers.
 
     python benchmarks/jobs.py [--size 100MB] [--jobs sort index] [--no-peers] [--no-large]
 
-Times are of the whole process, but for the peers' second, warm run in the same session. mrsim
-runs before, between and after the peers, and its median counts. All outputs must be equal.
+Times are of the whole process. In brackets are mrsim's makespan, and a peer's second, warm run in
+the same session. mrsim and bare run between the peers, and their medians count. A lead is the
+faster of Dask and Spark, cold (and warm), over that whole process. All outputs must be equal.
 Then word count and sort run on ten times the input, with each worker's memory watched.
 """
 
 import argparse
+import compileall
 import hashlib
 import json
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 
+import mrsim_tcp
 import numpy as np
 import psutil
 
+import mrsim
 from mrsim.units import size_bytes
 
 HERE = Path(__file__).parent
 JOBS = {"wordcount": "text", "index": "text", "sort": "records", "tuples": "text"}
 FILES, WORDS, WORDS_PER_LINE = 20, 200_000, 12
 ONE_TASK_EACH = ["--maps", "2", "--reduces", "2"]  # as for the peers
+COLUMNS = {
+    "mrsim": "mrsim",
+    "defaults": "mrsim, default M and R",
+    "bare": "Bare",
+    "dask": "Dask",
+    "by-hand": "Dask, shuffled by hand",
+    "spark": "Spark",
+    "madoop": "madoop",
+}
 MADOOP_SCRIPT = f"""#!{sys.executable}
 import sys
 sys.path.insert(0, {str(HERE.resolve())!r})
@@ -101,40 +115,61 @@ def call(command):
 
 
 def compare(name, source, work, peers):
-    """Seconds by engine."""
+    """Seconds by engine: for the whole process, and without starting up."""
     out, again = work / "out", work / "again"
-    seconds, ours, makespans, digests = {}, [], [], {}
+    whole, warm, digests = defaultdict(list), defaultdict(list), {}
 
-    def run_mrsim():
-        began, ended, printed = call([*mrsim_command(name, source, out), *ONE_TASK_EACH, "--json"])
-        ours.append(ended - began)
-        makespans.append(json.loads(printed)["makespan_s"])
-        digests[f"mrsim {len(ours)}"] = take_digest(out, name)
+    def check(engine, folder):
+        digests[engine, len(digests)] = take_digest(folder, name)
 
-    run_mrsim()
-    for engine in peers:
+    def run(engine, command):
+        began, ended, printed = call(command)
+        whole[engine].append(ended - began)
+        check(engine, out)
+        return printed
+
+    def run_mrsim(engine="mrsim", options=ONE_TASK_EACH):
+        printed = run(engine, [*mrsim_command(name, source, out), *options, "--json"])
+        warm[engine].append(json.loads(printed)["makespan_s"])
+
+    def run_peer(engine):
         command = [sys.executable, HERE / "jobs_peers.py", engine, name, source, out, again]
         began, _, printed = call(command)
         first, second = map(float, printed.split()[-2:])
-        seconds[engine], seconds[f"{engine} warm"] = first - began, second - first
-        digests[engine], digests[f"{engine} warm"] = (
-            take_digest(out, name),
-            take_digest(again, name),
-        )
+        whole[engine].append(first - began)
+        warm[engine].append(second - first)
+        check(engine, out)
+        check(engine, again)
+
+    bare = [sys.executable, HERE / "jobs_bare.py", name, source, out]
+    run_mrsim()
+    run_mrsim("defaults", [])
+    for engine in ("dask", "spark"):
+        if engine in peers:
+            run_peer(engine)
+        run("bare", bare)
         run_mrsim()
     if peers and name == "sort":
+        run_peer("by-hand")
         script = work / "copy.py"
         script.write_text(MADOOP_SCRIPT)
         script.chmod(0o755)
         flags = ["-input", source, "-output", out, "-mapper", script, "-reducer", script]
-        began, ended, _ = call([sys.executable, "-m", "madoop", *flags, "-numReduceTasks", "1"])
-        seconds["madoop"], digests["madoop"] = ended - began, take_digest(out, name)
+        run("madoop", [sys.executable, "-m", "madoop", *flags, "-numReduceTasks", "1"])
     if len(set(digests.values())) > 1:
         sys.exit(f"The outputs of {name} differ: {digests}")
-    return seconds | {
-        "mrsim": statistics.median(ours),
-        "mrsim makespan": statistics.median(makespans),
-    }
+    return [{engine: median(runs) for engine, runs in each.items()} for each in (whole, warm)]
+
+
+def row(whole, warm, peers):
+    cells = dict.fromkeys(COLUMNS, "")
+    for engine, seconds in whole.items():
+        cells[engine] = f"{seconds:.2f}" + (f" ({warm[engine]:.2f})" if engine in warm else "")
+    if not peers:
+        return list(cells.values())
+    cold_s, warm_s = (min(seconds[peer] for peer in peers) for seconds in (whole, warm))
+    ratios = [f"{cold_s / whole[e]:.1f} ({warm_s / whole[e]:.1f})" for e in ("mrsim", "bare")]
+    return [*cells.values(), *ratios]
 
 
 def run_watched(command):
@@ -171,21 +206,19 @@ def main():
     parser.add_argument("--no-large", action="store_true")
     options = parser.parse_args()
     peers = [] if options.no_peers else ["dask", "spark"]
-    columns = ["mrsim", "dask", "spark", "madoop", "mrsim makespan", "dask warm", "spark warm"]
+    columns = [*COLUMNS.values(), *(["Lead of mrsim", "Lead of bare"] if peers else [])]
+    for package in (mrsim, mrsim_tcp):  # as pip has done for the peers
+        compileall.compile_dir(package.__path__[0], quiet=2)
     with tempfile.TemporaryDirectory(prefix="mrsim-benchmark-") as scratch:
         work, small_s = Path(scratch), {}
         for kind in {JOBS[name] for name in options.jobs}:
             make_input(work / kind, kind, options.size)
-        print(f"| {options.size / 1e6:g} MB | {' | '.join(columns)} | Ratio | Ratio to warm |")
-        print("|---" * (len(columns) + 3) + "|")
+        print(f"| {options.size / 1e6:g} MB, seconds | {' | '.join(columns)} |")
+        print("|---" * (len(columns) + 1) + "|")
         for name in options.jobs:
-            seconds = compare(name, work / JOBS[name], work, peers)
-            small_s[name] = seconds["mrsim"]
-            cells = [f"{seconds[column]:.2f} s" if column in seconds else "" for column in columns]
-            for state in ("", " warm"):  # against the faster of Dask and Spark
-                best_s = min((seconds[peer + state] for peer in peers), default=None)
-                cells.append(f"{best_s / small_s[name]:.1f}" if best_s else "")
-            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+            whole, warm = compare(name, work / JOBS[name], work, peers)
+            small_s[name] = whole["mrsim"]
+            print(f"| {name} | {' | '.join(row(whole, warm, peers))} |", flush=True)
         if options.no_large:
             return
         print(f"\n| {options.size / 1e5:g} MB | mrsim | Times the above | Peak of a worker |")

@@ -1,6 +1,7 @@
 """The functions that every engine in jobs.py calls. To mrsim this is an ordinary job file."""
 
 import functools
+import json
 
 
 def count_words(file, line):
@@ -50,6 +51,24 @@ def merge_two(one, other):
 
 def merge_all(key, descriptions):
     yield key, functools.reduce(merge_two, descriptions)
+
+
+# For the other engines
+MAPPERS = {
+    "wordcount": count_words,
+    "index": post_words,
+    "sort": split_record,
+    "tuples": describe_line,
+}
+
+
+def as_line(pair):
+    key, value = pair
+    if isinstance(value, set):
+        value = sorted(value)
+    if isinstance(value, list | dict):
+        value = json.dumps(value)
+    return f"{key if isinstance(key, str) else json.dumps(key)}\t{value}"
 
 
 def job(name):

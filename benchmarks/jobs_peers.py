@@ -1,10 +1,10 @@
 """The jobs of jobs.py on Dask or Spark: `jobs_peers.py ENGINE JOB INPUT OUTPUT OUTPUT`.
 
 Runs the job once for each output, in one session, and prints the clock after each. Both engines
-get one partition for each worker, and combine before they shuffle.
+get one partition for each worker, and combine before they shuffle. Dask's sort is given the median
+key. The engine `by-hand` is that sort with no data moved by Dask: its tasks swap files.
 """
 
-import json
 import operator
 import os
 import pickle
@@ -12,27 +12,14 @@ import sys
 import time
 import uuid
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import chain
 from multiprocessing import get_context
 from pathlib import Path
 
 import jobs_functions as user
 
 WORKERS = 2
-MAPPERS = {
-    "wordcount": user.count_words,
-    "index": user.post_words,
-    "sort": user.split_record,
-    "tuples": user.describe_line,
-}
-
-
-def as_line(pair):
-    key, value = pair
-    if isinstance(value, set):
-        value = sorted(value)
-    if isinstance(value, list | dict):
-        value = json.dumps(value)
-    return f"{key if isinstance(key, str) else json.dumps(key)}\t{value}"
 
 
 def add_file(files, file):
@@ -40,42 +27,46 @@ def add_file(files, file):
     return files
 
 
-def dask_job(name, source, output, pool):
+def dask_job(name, source, output, pool, by_hand=False):
     import dask
     import dask.bag
 
     files = sorted(map(str, source.iterdir()))
-    mapper, each = MAPPERS[name], -(-len(files) // WORKERS)
+    mapper, each = user.MAPPERS[name], -(-len(files) // WORKERS)
     lines = dask.bag.read_text(files, files_per_partition=each, include_path=True)
     names = {file: Path(file).name for file in files}
     pairs = lines.map(lambda found: mapper(names[found[1]], found[0][:-1])).flatten()
 
     def write(pairs, index=0):
         with (output / f"part-{index:05d}").open("w") as file:
-            file.writelines(as_line(pair) + "\n" for pair in pairs)
+            file.writelines(user.as_line(pair) + "\n" for pair in pairs)
         return []
 
     def halve(pairs):
         halves = [], []
         for pair in pairs:
-            halves[pair[0] >= "n"].append(pair)  # the median is given: no pass to sample it
-        paths = [output / f"_{uuid.uuid4()}" for _ in halves]
-        for path, half in zip(paths, halves, strict=True):
-            path.write_bytes(pickle.dumps(half))  # much faster than having Dask move them
+            halves[pair[0] >= "n"].append(pair)
+        parcels = list(map(pickle.dumps, halves))  # Dask moves bytes far faster than lists
+        if not by_hand:
+            return [parcels]
+        paths = [output / f"_{uuid.uuid4()}" for _ in parcels]
+        for path, parcel in zip(paths, parcels, strict=True):
+            path.write_bytes(parcel)
         return [paths]
 
-    def write_sorted(halves, index):
-        pairs = [pair for paths in halves for pair in pickle.loads(paths[index].read_bytes())]
-        write(sorted(pairs, key=key), index)
+    def write_sorted(parcels, index):
+        parcels = map(Path.read_bytes, parcels) if by_hand else parcels
+        write(sorted(chain.from_iterable(map(pickle.loads, parcels)), key=key), index)
 
     def compute(*work):
         return dask.compute(*work, scheduler="processes", pool=pool, chunksize=1)
 
     output.mkdir()
     key = operator.itemgetter(0)
-    if name == "sort":  # a bag has no sort of its own
+    if name == "sort":  # a bag has no sort; its groupby and a frame's set_index are both slower
         [halves] = compute(pairs.map_partitions(halve))
-        compute(*(dask.delayed(write_sorted)(halves, index) for index in range(2)))
+        ranges = enumerate(zip(*halves, strict=True))
+        compute(*(dask.delayed(write_sorted)(parcels, index) for index, parcels in ranges))
         return
     if name == "wordcount":
         folded = pairs.foldby(key, lambda n, pair: n + pair[1], 0, operator.add, 0)
@@ -94,7 +85,7 @@ def dask_job(name, source, output, pool):
 
 
 def spark_job(name, source, output, context):
-    mapper = MAPPERS[name]
+    mapper = user.MAPPERS[name]
     if name == "index":
         pairs = context.wholeTextFiles(str(source), WORKERS).flatMap(
             lambda found: (
@@ -113,7 +104,7 @@ def spark_job(name, source, output, context):
         else:
             merge = operator.add if name == "wordcount" else user.merge_two
             result = pairs.reduceByKey(merge, WORKERS)
-    result.map(as_line).saveAsTextFile(str(output))
+    result.map(user.as_line).saveAsTextFile(str(output))
 
 
 def start_spark():
@@ -131,6 +122,7 @@ def main():
         session, run = start_spark(), spark_job
     else:
         session, run = ProcessPoolExecutor(WORKERS, get_context("spawn")), dask_job
+        run = partial(run, by_hand=engine == "by-hand")
     with session:
         for output in outputs:
             run(name, Path(source), Path(output), session)
