@@ -106,8 +106,8 @@ class Driver:
                 attempt = Attempt.parse(record.attempt)
                 self.ledger.committed[attempt.task] = attempt
             case r.FaultBegan():
-                for waiting in (self._by_time, self._by_tasks):
-                    waiting[:] = [pair for pair in waiting if pair[1] != record.fault]
+                self._by_time = [pair for pair in self._by_time if pair[1] != record.fault]
+                self._by_tasks = [pair for pair in self._by_tasks if pair[1] != record.fault]
         self._watchdog.excuse(record.t)
 
     def close(self, **details: Any) -> None:
