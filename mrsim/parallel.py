@@ -125,7 +125,7 @@ def _start_process(parent: int, scratch: str) -> None:
         with suppress(psutil.Error):
             process = psutil.Process(parent)
             while process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.5)
+                time.sleep(0.1)
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(1)
 

@@ -13,7 +13,7 @@ if __name__ == "__main__":
         import shutil
         import time
 
-        for pause_s in (0, 1, 1):  # the master's children go on writing until they miss it
+        for pause_s in (0, 0.5):  # the master's children go on writing until they miss it
             time.sleep(pause_s)
             for path in paths:
                 shutil.rmtree(path, ignore_errors=True)
