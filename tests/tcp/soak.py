@@ -75,6 +75,8 @@ class Soak:
 
     def on_open_cluster(self, cluster, tmpdir, seed):
         faults, settings = self.settings(seed)
+        # Without a folder of its own, an output whose paths were asked for stays until exit.
+        settings |= {"output": self.folder / "out", "overwrite": True}
         with self.meddling(tmpdir, Random(f"{seed}/open")):
             result = mrsim.run(self.job, self.input, backend=cluster, faults=faults, **settings)
         self.verify(parts(result), result.trace)
