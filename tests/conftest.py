@@ -1,0 +1,5 @@
+import signal
+
+# A shell starts a background job with Ctrl-C ignored, and the processes that tests interrupt
+# would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
