@@ -72,7 +72,8 @@ def experiment(
     if file == sources.NAMED / "paper.toml":
         if real:
             raise MrsimError("The paper's 1,800 machines are only simulated. Leave --backend out.")
-        present = import_module("mrsim.experiments.paper").presenter(given.pop("input", None))
+        curves = given.pop("input", None)
+        present = import_module("mrsim.experiments.paper").presenter(curves, given)
     if given.keys() & _OWN_DESIGN:
         table = {k: v for k, v in table.items() if k not in (*_OWN_DESIGN, "question", "title")}
     table |= {key: given.pop(key) for key in _OF_TABLE if key in given}
@@ -85,6 +86,8 @@ def experiment(
     with ExitStack() as stack, notebook_bars() as bars:
         with open_executor(executor, scheduler, processes) as pool:
             folder = _claim(name, engine, design, setups, output, under, overwrite)
+            if folder:
+                stack.callback(folder.remove_if_unused)
             runner = Runner(folder, progress or (bars.count if bars else None), real)
             bench = stack.enter_context(Bench(engine, folder))
             trials = runner.simulate(design, bench.model(setups) if real else setups, pool)

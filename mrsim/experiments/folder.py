@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -37,6 +38,7 @@ class Folder:
                 f"{path} holds the results of another experiment: its settings, its files or "
                 "mrsim's code differ. Choose another folder, or pass --overwrite."
             )
+        self._new = [folder for folder in (path, *path.parents) if not os.path.lexists(folder)]
         try:
             if stamp and overwrite:
                 traces = [t for t in (path / TRACES).glob("*") if _TRACE.fullmatch(t.name)]
@@ -48,6 +50,18 @@ class Folder:
             (path / TRACES).mkdir(exist_ok=True)
         except OSError as error:
             raise MrsimError(f"Cannot write {path}: {error.strerror}. Choose another -o.") from None
+
+    def remove_if_unused(self) -> None:
+        """Take back a new folder in which a failed experiment has saved nothing."""
+        with suppress(OSError):
+            names = {file.name for file in self.path.iterdir()}
+            saved = (self.path / JOURNAL).stat().st_size or names - {MANIFEST, JOURNAL, TRACES}
+            if self._new and not saved:
+                (self.path / TRACES).rmdir()
+                (self.path / JOURNAL).unlink()
+                (self.path / MANIFEST).unlink()
+                for folder in self._new:
+                    folder.rmdir()
 
     def _stamp(self) -> _Stamp | None:
         """None for a folder that has none of our names in it."""

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -35,6 +35,7 @@ REPORTED = {
 }
 COLUMNS = ("run", "series", "t_s", "rate_mib_per_s")
 SERIES = ("input", "shuffle", "output")
+_SAME_RUNS = ("seeds", "seed", "question", "title", "metrics")  # keys that change no arm
 
 # For each arm and series: seconds since submission, and bytes a second.
 Curves = dict[tuple[str, str], list[tuple[float, float]]]
@@ -43,11 +44,18 @@ Curves = dict[tuple[str, str], list[tuple[float, float]]]
 @dataclass(repr=False)
 class PaperResult(ExperimentResult):
     curves: Curves = field(default_factory=dict)
+    changed: list[str] = field(default_factory=list)  # the user's own settings
 
     def __post_init__(self) -> None:
         times = {arm.name: list(t.values("makespan_s").values()) for arm, t in self.tallies.items()}
-        # If the user has changed the arms, or one never finished, this is a plain experiment.
-        self._times = times if times.keys() == REPORTED.keys() and all(times.values()) else None
+        # If the user has changed the runs, or an arm never finished, this is a plain experiment.
+        same = not self.changed and times.keys() == REPORTED.keys()
+        self._times = times if same and all(times.values()) else None
+        if self.changed:
+            self.notes.append(
+                f"You set {', '.join(self.changed)}, so these are not the paper's runs, and its "
+                "times and curves are left out."
+            )
         if self._times:
             what = self.about.splitlines()[0]
             self.about = f"{what}\nMedians of {units.plural(len(self.design.seeds), 'seed')}."
@@ -84,12 +92,18 @@ class PaperResult(ExperimentResult):
         from mrsim.views.paper_figure import plot_beside_paper
 
         traces = {name: self.traces[name] for name in REPORTED if name in self.traces}
-        return plot_beside_paper(traces, self.curves) if traces else super().figure()
+        if self.changed or not traces:
+            return super().figure()
+        return plot_beside_paper(traces, self.curves)
 
 
-def presenter(curves: Any) -> Callable[..., ExperimentResult]:
+def presenter(curves: Any, given: Iterable[str]) -> Callable[..., ExperimentResult]:
     """`curves` is the user's CSV file of Figures 2 and 3, if any. It is read before any run."""
-    return partial(PaperResult, curves={} if curves is None else read_curves(curves))
+    return partial(
+        PaperResult,
+        curves={} if curves is None else read_curves(curves),
+        changed=[key for key in given if key not in _SAME_RUNS],
+    )
 
 
 def read_curves(source: Any) -> Curves:

@@ -142,3 +142,12 @@ def test_text_in_a_csv_is_never_a_formula(small):
         arms = [row[header.index("arm")] for row in rows]
         assert arms == [f"'{name}" for name in names[:5]] + names[5:]
         assert not [cell for row in (header, *rows) for cell in row if cell.startswith("=")]
+
+
+def test_a_failure_before_any_run_leaves_no_new_folder(small):
+    broken = DESIGN | {"job": mrsim.Job(lambda _, line: [(1 / 0, line)])}
+    Path("mine").mkdir()
+    for where in ({"output": None, "under": "results"}, {"output": "mine/a/b"}):
+        with pytest.raises(MrsimError, match="ZeroDivisionError"):
+            small(**broken | where)
+    assert list(Path().rglob("*")) == [Path("mine")]

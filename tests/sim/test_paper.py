@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import mrsim
-from mrsim.experiments.paper import read_curves
+from mrsim.experiments.paper import REPORTED, read_curves
 from mrsim.trace import check
 from mrsim.trace.records import Sample
 
@@ -37,6 +37,15 @@ def test_bad_curves_are_refused_before_any_run(tmp_path, old, new, message):
     (tmp_path / "c.csv").write_text(CURVES.replace(old, new))
     with pytest.raises(mrsim.MrsimError, match=message):
         mrsim.experiment("paper", input=tmp_path / "c.csv")
+
+
+def test_other_runs_are_not_set_beside_the_paper_s_times():
+    arms = {name: {} for name in REPORTED}
+    small = {"input_size": "1GB", "machines": 4, "maps": 8, "reduces": 2, "seeds": 1}
+    result = mrsim.experiment("paper", arms=arms, processes=1, **small)
+    assert result.ok
+    assert "891 s" not in str(result)
+    assert "maps, reduces, so these are not the paper's runs" in result.notes[-1]
 
 
 @pytest.mark.skipif(not FIGURES.exists(), reason="the paper's curves are not here")
