@@ -196,3 +196,9 @@ def test_a_trace_that_is_cut_short_is_not_explained_as_a_whole_run(eventful, tmp
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     report.command(path, story="map-0")
     assert "stops before the job's end" in capsys.readouterr().out
+
+
+def test_a_report_shows_settings_as_people_write_them():
+    result = mrsim.run("wordcount", mrsim.records(["a b"]), scale=120000, fail_rate=0.05)
+    text = " ".join(Page(render_status(result.trace)).text.split())
+    assert "scale 120,000 · fail rate 0.05 " in text
