@@ -53,3 +53,13 @@ def test_the_workers_of_a_rack_share_its_uplink(throttles, monkeypatch):
         asyncio.run(throttle.pass_through(4_000_000, paces))
         ends_s.append(waits_s[-1])
     assert ends_s == pytest.approx([1, 2, 1], abs=0.01)  # the last goes the other way
+
+
+@pytest.mark.slow
+def test_a_job_on_paced_disks_waits_for_its_bytes():
+    words = [f"word{n}" for n in range(1000)]
+    settings = {"machines": 2, "reduces": 1, "backups": "none", "pace_disk": "20kB"}
+    result = mrsim.run("wordcount", mrsim.records(words), backend="tcp", **settings)
+    assert dict(result.pairs()) == dict.fromkeys(words, 1)
+    # The one reduce reads the whole shuffle from its disk. A busy machine only adds to that.
+    assert result.makespan_s > result.summary.shuffle_bytes / 20e3 > 0.2
