@@ -28,7 +28,6 @@ def edited(folder, lab, file, old, new):
 
 GATE = "Done | Failed | FetchFailed) and event.attempt in self.running:"
 SLOTS = "(beat.reduce_slots if mapped else beat.map_slots)"
-SILENT = "if now - self.heard[worker] > timeout_s:"
 UNLISTED = "if now - self.listed[attempt] > timeout_s:"
 LOST_MAPS = "if task in self.done and self.done[task].worker == worker:"
 TIMEOUT = "timeout_s = self.job.timing.timeout_s"
