@@ -4,12 +4,10 @@ A task's process may die of a signal that it cannot catch. So a guard waits on a
 process, which the system closes however it dies, and then kills the scripts.
 """
 
-import functools
 import os
 import signal
 import subprocess
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -19,40 +17,36 @@ _SILENT: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DE
 if sys.platform == "win32":
 
     @contextmanager
-    def guarding(pid: int) -> Iterator[None]:
-        command = f"more & taskkill /F /T /PID {pid}"
+    def guarded(arguments: list[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+        script = subprocess.Popen(arguments, **options)
+        command = f"more & taskkill /F /T /PID {script.pid}"
         with subprocess.Popen(command, shell=True, stdin=subprocess.PIPE, **_SILENT):
-            yield
+            yield script
 
 else:
-    # Each line lists the groups that are running. It goes into the background, so that it is
-    # not among the children that a worker kills along with a task.
+    # It kills its own process group, and the one that the script may have made for itself. It
+    # goes into the background, so that it is not among the children that a worker kills.
     _GUARD = """exec 3<&0
-    (while read line; do groups=$line; done <&3; kill -s KILL -- $groups) &"""
-    _groups: set[int] = set()
-    _lock = threading.Lock()
-
-    @functools.cache
-    def _pipe_to_guard() -> int:
-        reading, writing = os.pipe()
-        shell = ["/bin/sh", "-c", _GUARD]
-        subprocess.call(shell, stdin=reading, cwd="/", start_new_session=True, **_SILENT)
-        os.close(reading)
-        return writing
-
-    def _tell_guard(pid: int, is_running: bool) -> None:
-        with _lock, suppress(BrokenPipeError):
-            (_groups.add if is_running else _groups.discard)(pid)
-            line = " ".join(f"-{group}" for group in _groups)
-            os.write(_pipe_to_guard(), f"{line}\n".encode())
+    (read script <&3; read end <&3; kill -s KILL -- ${script:+-$script}; kill -s KILL 0) &"""
 
     @contextmanager
-    def guarding(pid: int) -> Iterator[None]:
-        """Kill the process group that `pid` leads when the block, or this process, ends."""
+    def guarded(arguments: list[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+        """Start a script, and kill all that it has started when the block or this process ends."""
+        # The guard comes first and the script joins its group, so no moment is unguarded.
+        guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD], 0, stdin=subprocess.PIPE, cwd="/", process_group=0, **_SILENT
+        )
+        assert guard.stdin
+        guard.wait()
+        groups = [guard.pid]
         try:
-            _tell_guard(pid, is_running=True)
-            yield
+            script = subprocess.Popen(arguments, process_group=guard.pid, **options)
+            groups.append(script.pid)
+            with suppress(BrokenPipeError):  # a script may kill its own group
+                guard.stdin.write(f"{script.pid}\n".encode())
+            yield script
         finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(pid, signal.SIGKILL)
-            _tell_guard(pid, is_running=False)
+            for group in groups:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(group, signal.SIGKILL)
+            guard.stdin.close()

@@ -15,7 +15,7 @@ from typing import Any
 
 from mrsim.jobs.errors import TaskError
 from mrsim.jobs.text import MAX_RECORD_BYTES
-from mrsim.streaming.guard import guarding
+from mrsim.streaming.guard import guarded
 from mrsim.streaming.lines import BLOCK_BYTES
 
 
@@ -69,7 +69,7 @@ class Process:
         self.broken_pipe = False
 
     def start(self, arguments: list[str], folder: Path, environment: dict[str, str]) -> None:
-        self._script = subprocess.Popen(
+        script = guarded(
             arguments,
             bufsize=0,
             stdin=subprocess.PIPE,
@@ -77,12 +77,12 @@ class Process:
             stderr=self.stderr.descriptor,
             cwd=folder,
             env=environment,
-            start_new_session=True,
         )
         # These unwind from the last: kill the script, let a blocked write return, reap it.
-        self._stack.enter_context(self._script)
+        reaping = self._stack.enter_context(ExitStack())
         self._blocking = self._stack.enter_context(ThreadPoolExecutor(1))
-        self._stack.enter_context(guarding(self._script.pid))
+        self._script = self._stack.enter_context(script)
+        reaping.enter_context(self._script)
 
     def write(self, block: bytes) -> Future[Any]:
         return self._blocking.submit(self._write, memoryview(block))
