@@ -107,6 +107,7 @@ class Channel(asyncio.Protocol):
             deliver(await self.read(None))
         while not self.closed:
             await self._wait(None)
+        self._deliver = None  # a cycle would keep the connection's large TLS buffers for long
         if failure and not isinstance(failure[0], msgspec.DecodeError):
             raise failure[0]
 
