@@ -39,6 +39,7 @@ class Watchdog:
         self._spec, self._ledger = spec, ledger
         self._moved_s = self._looked_s = 0.0
         self._progress: dict[Attempt, float] = {}
+        self._lasting: dict[Task, set[Attempt]] = {}  # seen at two looks in a row
 
     def excuse(self, until_s: float) -> None:
         """The job moves, or has a reason not to, until this time."""
@@ -53,11 +54,17 @@ class Watchdog:
         for attempt, progress in self._progress.items():
             # An attempt that is computing is its worker's to time out.
             computing = attempt.task.kind == MAP or progress >= SHUFFLE_SHARE
-            if self._ledger.runs[attempt.task] <= FUTILE_ATTEMPTS and (
-                computing or progress > before.get(attempt, 0)
-            ):
+            moving = computing or progress > before.get(attempt, 0)
+            if moving and not self._futile(attempt, lasting=attempt in before):
                 self.excuse(now)
         return now - self._moved_s >= timing.stall_s
+
+    def _futile(self, attempt: Attempt, lasting: bool) -> bool:
+        """An outage can use up many brief attempts, so those that last are counted apart."""
+        if not lasting:
+            return self._ledger.runs[attempt.task] > FUTILE_ATTEMPTS
+        self._lasting.setdefault(attempt.task, set()).add(attempt)
+        return len(self._lasting[attempt.task]) > FUTILE_ATTEMPTS
 
     def _listed(self, now: float) -> dict[Attempt, float]:
         return {

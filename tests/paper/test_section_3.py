@@ -84,3 +84,11 @@ def test_3_1_a_few_reducers_spread_over_the_racks():
     result = timed(reduces=3, cluster=mrsim.Cluster.uniform(12, 3))
     machines = result.trace.machines()
     assert {machines[row.worker].rack for row in rows(result, "reduce")} == {"r0", "r1", "r2"}
+
+
+def test_3_3_a_long_map_may_finish_after_an_outage_has_cost_it_many_attempts():
+    shape = {"maps": 1, "map_s": 900, "replicas": 1}
+    [[holder]] = timed(**shape).trace.header.spec.replicas
+    result = timed(faults=[Crash(holder, 100, at_s=1)], **shape)
+    assert len(rows(result, "map")) > 20
+    assert dict(result.pairs()) == COUNTS
