@@ -1,8 +1,9 @@
 import gc
 
+from mrsim_tcp.channel import Channel
+
 import mrsim
 from mrsim.cluster.faults import Crash
-from mrsim_tcp.channel import Channel
 
 
 def test_a_dead_connection_is_freed_without_the_garbage_collector():
