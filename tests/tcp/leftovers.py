@@ -36,5 +36,11 @@ def leftovers(tmpdir, patience_s=15):
     def left():
         return [*processes(tmpdir), *sorted(tmpdir.iterdir())]
 
-    eventually(lambda: not left(), patience_s)
-    return left()
+    def gone():
+        # A process shows no environment while it is being started, so one look can miss it.
+        if left():
+            return False
+        time.sleep(0.05)
+        return not left()
+
+    return [] if eventually(gone, patience_s) else left()
