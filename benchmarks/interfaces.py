@@ -8,6 +8,7 @@ has already run other cells, and includes the display of its result.
 
 import contextlib
 import itertools
+import json
 import random
 import shlex
 import shutil
@@ -60,6 +61,26 @@ FEATURES = {
         "report run{n}.jsonl -o out.html",
         "mrsim.Trace.load('run{n}.jsonl').report().save('out.html')",
     ),
+    "queue, {n} x 100 jobs of a SWIM trace": (
+        "queue jobs{n}.tsv --sharing fair --no-alone",
+        "mrsim.queue('jobs{n}.tsv', sharing='fair', alone=False)",
+    ),
+    "queue on tcp, {n} x 2 jobs of 0.5 MB": (
+        "queue jobs{n}.toml --backend tcp --machines 2",
+        "mrsim.queue('jobs{n}.toml', backend='tcp', machines=2)",
+    ),
+    "emulate {n} x 1 GB on 8 workers, in 3 s": (
+        "simulate sort --input-size {n}GB --machines 8 --backend tcp --wall-s 3",
+        "mrsim.simulate('sort', '{n}GB', machines=8, backend='tcp', wall_s=3)",
+    ),
+    "explore, {n} x 500 random schedules": (
+        "explore coordinator.py --max-faults 0 --samples {samples}",
+        "mrsim.explore('coordinator.py', max_faults=0, samples={samples})",
+    ),
+    "diagram of a schedule of {n} x 10 maps": (
+        "explore miscounts.py --replay schedule{n}.json -o out.json",
+        "mrsim.explore('miscounts.py', replay='schedule{n}.json').diagram().save('out.html')",
+    ),
 }
 START_UP = {
     "`import mrsim`": ["-c", "import mrsim"],
@@ -67,6 +88,7 @@ START_UP = {
     "`mrsim --help`": ["-m", "mrsim", "--help"],
     "`import numpy, matplotlib.pyplot`": ["-c", "import numpy, matplotlib.pyplot"],
 }
+COORDINATOR = Path(__file__).resolve().parents[1] / "tests/solutions/coordinator/coordinator.py"
 PAY = """input_format = "csv"
 def mapper(file, row):
     yield row["team"], int(row["pay"])
@@ -76,7 +98,7 @@ def reducer(team, amounts):
 
 
 def sizes(n):
-    return {"n": n, "size": f"{50 * n}GB", "seeds": 3 * n}
+    return {"n": n, "size": f"{50 * n}GB", "seeds": 3 * n, "samples": 500 * n}
 
 
 def make_inputs(n):
@@ -91,6 +113,13 @@ def make_inputs(n):
     Path(f"pay{n}.csv").write_text("id,team,pay\n" + "".join(rows))
     size = sizes(n)["size"]
     mrsim.simulate("wordcount", size, machines=70, fail_rate=0.03, trace=f"run{n}.jsonl")
+    sizes_bytes = (int(rng.paretovariate(0.9) * 5e7) % 10**11 for _ in range(100 * n))
+    jobs = (f"job{i}\t{10 * i}\t10\t{b}\t{b // 5}\t{b // 9}\n" for i, b in enumerate(sizes_bytes))
+    Path(f"jobs{n}.tsv").write_text("".join(jobs))
+    Path(f"jobs{n}.toml").write_text('[[job]]\njob = "index"\ninput = "text1/0.txt"\n' * 2 * n)
+    shape = {"workers": [{}] * 4, "map_beats": [1] * 10 * n, "reduce_beats": [1, 1]}
+    schedule = {"type": "mrsim-schedule", "version": 1, "shape": shape, "steps": []}
+    Path(f"schedule{n}.json").write_text(json.dumps(schedule))
 
 
 def timed(action, *arguments):
@@ -104,7 +133,7 @@ def timed(action, *arguments):
 
 def python(*words):
     done = subprocess.run([sys.executable, *words], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 or "Broken rule" in done.stdout, done.stderr
 
 
 def main(wanted):
@@ -112,6 +141,10 @@ def main(wanted):
     for name, words in START_UP.items():
         print(f"| {name} | {min(timed(python, *words) for _ in range(5)):.2f} |")
     Path("pay.py").write_text(PAY)
+    shutil.copy(COORDINATOR, "coordinator.py")
+    # Its bug shows only at Finish, so the diagram has the whole job.
+    miscounts = COORDINATOR.read_text().replace("total.update(counters)", "total = counters")
+    Path("miscounts.py").write_text(miscounts)
     for n in (1, 10):
         make_inputs(n)
     manager, kernel = start_new_kernel(stderr=subprocess.DEVNULL)
