@@ -150,6 +150,7 @@ def open_inputs(inputs: Any, form: Format, encoding: str) -> tuple[list[Source],
     if not found:
         raise MrsimError("No input was given. Name a file, a folder or a glob.")
     paths = [item for item in found if isinstance(item, Path)]
+    form.check_files(paths)
     names = short_names(paths)
     sources = [form.source(i, names[i], encoding) if isinstance(i, Path) else i for i in found]
     return sources, paths

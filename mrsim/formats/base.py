@@ -65,6 +65,9 @@ class Format:
 
     span_files: bool = True  # whether one split may hold several files
 
+    def check_files(self, paths: list[Path]) -> None:
+        """A format may refuse a job's files as a whole."""
+
     def source(self, path: Path, name: str, encoding: str) -> InputFile:
         return InputFile(path, name, encoding, by_line=True)
 

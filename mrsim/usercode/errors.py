@@ -12,7 +12,8 @@ from mrsim.errors import MrsimError, escaped
 from mrsim.usercode.variables import STANDARD_LIBRARY
 
 _PACKAGE = Path(__file__).parents[1]
-_LIKE_THE_USERS = (_PACKAGE / "jobs" / "builtin", _PACKAGE / "_labs")
+_BUILT_IN_JOBS = _PACKAGE / "jobs" / "builtin"
+_LIKE_THE_USERS = (_BUILT_IN_JOBS, _PACKAGE / "_labs")
 
 # Each is called with every error that is blamed on the user's code. Traces and messages hold an
 # error only as text, and the grader needs its type and fields.
@@ -54,6 +55,14 @@ def users_frames(frames: list[traceback.FrameSummary]) -> list[traceback.FrameSu
 def _is_our_own_io(error: BaseException) -> bool:
     frames = traceback.extract_tb(error.__traceback__)
     return isinstance(error, OSError) and not users_frames(frames)
+
+
+def _is_refusal_by_built_in_job(error: BaseException) -> bool:
+    """A built-in job raises ValueError for input that it cannot take. No code needs mending."""
+    last = traceback.extract_tb(error.__traceback__)[-1:]
+    return type(error) is ValueError and any(
+        Path(f.filename).parent == _BUILT_IN_JOBS for f in last
+    )
 
 
 def _is_ours(path: Path) -> bool:
@@ -117,7 +126,7 @@ def failure(
     """The error to raise in place of one caught around the user's code."""
     if isinstance(error, TaskError):
         return error
-    if isinstance(error, RecordError):
+    if isinstance(error, RecordError) or _is_refusal_by_built_in_job(error):
         return observed(TaskError(f"In {where}:\n{error}", record, function))
     if _is_our_own_io(error):
         return error  # the machine's failure, and not the user's

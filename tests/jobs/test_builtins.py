@@ -146,3 +146,25 @@ def test_a_condition_on_the_key_leaves_keys_as_they_are_written(tmp_path):
     params = {"key": "clause", "value": "x", "where": "clause>1"}
     result = mrsim.run("group-by", tmp_path / "in.csv", params=params)
     assert dict(result.pairs()) == {"1.1": 1, "1.10": 2, "02": 4}
+
+
+@pytest.mark.parametrize("files", [["staff"], ["staff", "trips", "more"]])
+def test_join_refuses_any_number_of_files_but_two(tmp_path, files):
+    mrsim.write_sample("join", tmp_path)
+    (tmp_path / "more.csv").write_text("id,note\n9999,in no other file\n")
+    with pytest.raises(mrsim.MrsimError, match=r"^join takes two files, and was given staff\.csv"):
+        mrsim.run("join", [tmp_path / f"{name}.csv" for name in files], backend="local")
+
+
+@pytest.mark.parametrize(
+    ("name", "params", "text", "says"),
+    [
+        ("term-vector", {}, "no address here\n", "must start with a URL"),
+        ("group-by", {"where": "day>2004-12-06"}, "department,salary,day\na,1,May\n", "not a date"),
+    ],
+)
+def test_a_built_in_job_refuses_a_record_without_a_traceback(tmp_path, name, params, text, says):
+    (file := tmp_path / "input.csv").write_text(text)
+    with pytest.raises(mrsim.JobFailed, match=says) as caught:
+        mrsim.run(name, file, params=params, backend="local")
+    assert "Traceback" not in str(caught.value) and "input.csv" in str(caught.value)

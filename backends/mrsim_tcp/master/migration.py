@@ -24,6 +24,8 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, Self
 
 from mrsim.formats.links import Links
+from mrsim.formats.tables import Csv
+from mrsim.jobs.builtin.join import TwoTables
 from mrsim.jobs.cost import Cost
 from mrsim.jobs.job import Job
 from mrsim.usercode.copying import Snapshot
@@ -140,6 +142,8 @@ class _OldWalk:
     def describe(self, thing: Any, seen: dict[int, Any]) -> Iterator[Any]:
         if isinstance(thing, Links) and not thing.edges:  # the graph jobs read plain lines then
             thing = "lines"
+        elif thing is TwoTables:
+            thing = Csv
         if thing is None or isinstance(thing, str | bytes | int | float | complex):
             yield thing
         elif isinstance(thing, set | frozenset):

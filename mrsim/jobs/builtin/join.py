@@ -1,12 +1,20 @@
 """An inner join of two CSV files on a column: the shuffle brings matching rows together."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, Unpack
 
 import mrsim
 from mrsim.formats.tables import CsvOptions
 
 Row = dict[str, Any]
+
+
+class TwoTables(mrsim.Csv):
+    def check_files(self, paths: list[Path]) -> None:
+        if paths and len(set(paths)) != 2:
+            some = ", ".join(path.name for path in paths[:5]) + ", ..." * (len(paths) > 5)
+            raise mrsim.MrsimError(f"join takes two files, and was given {some}. Name two.")
 
 
 def reducer(key: str, tagged: Sequence[tuple[str, Row]]) -> Iterator[tuple[str, Row]]:
@@ -31,4 +39,4 @@ def job(on: str = "id", **options: Unpack[CsvOptions]) -> mrsim.Job:
         else:
             mrsim.count("rows_without_a_match")
 
-    return mrsim.Job(mapper, reducer, input_format=mrsim.Csv(columns=[on], **options))
+    return mrsim.Job(mapper, reducer, input_format=TwoTables(columns=[on], **options))
