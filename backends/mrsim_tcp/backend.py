@@ -123,6 +123,22 @@ class TcpBackend(Backend):
     def refused(self, settings: Settings) -> frozenset[str]:
         return frozenset({"scale"})
 
+    def check_run(self, settings: Settings, faults: Iterable[Fault], emulated: bool) -> None:
+        settings = tcp_settings(settings)
+        for name in settings.given().keys() & OF_EMULATION if not emulated else ():
+            raise MrsimError(f"{flag_of(name)} is for emulated workloads. Leave it out.")
+        if emulated and (settings.real_link if self.paces_links(settings) else settings.shrink):
+            raise MrsimError(
+                "--shrink is for workers on this machine, whose links are paced, and --real-link "
+                "is for other hosts. Leave out the one that does not fit."
+            )
+        for fault in faults if settings.by_hand else ():
+            if fault.effect in ("down", "paused"):
+                raise MrsimError(
+                    f"A {fault.kind} fault needs workers that the master started. "
+                    "Leave out --by-hand, or end a worker yourself."
+                )
+
     def cluster(self, settings: Settings) -> Cluster:
         return cluster_of_hosts(tcp_settings(settings), choose_launcher(tcp_settings(settings)))
 
@@ -240,14 +256,7 @@ class TcpBackend(Backend):
         faults: Iterable[Fault],
         real: bool,
     ) -> None:
-        for name in settings.given().keys() & OF_EMULATION if real else ():
-            raise MrsimError(f"{flag_of(name)} is for emulated workloads. Leave it out.")
-        for fault in faults if settings.by_hand else ():
-            if fault.effect in ("down", "paused"):
-                raise MrsimError(
-                    f"A {fault.kind} fault needs workers that the master started. "
-                    "Leave out --by-hand, or end a worker yourself."
-                )
+        self.check_run(settings, faults, emulated=not real)
         with self._on_status_page(settings):
             fresh = self._running is None
             running = self._running = self._running or _PoolThread(settings, cluster, self._saved)

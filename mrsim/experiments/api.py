@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +88,11 @@ def experiment(
         else:
             values = {a: for_real_workers(v, engine) if real else v for a, v in values.items()}
             setups = make_setups(values, engine, watched)
+        for setup in setups.values() if real else ():
+            cluster = setup.cluster(engine) if not written.emulated else setup.settings["cluster"]
+            drawn = (fault for seed in design.seeds for fault in setup.draw(cluster, seed))
+            faults = chain(setup.faults, drawn)
+            engine.check_run(engine.settings(setup.settings), faults, written.emulated)
 
     if curves is not None:
         design = replace(design, criteria=paper.criteria(design.criteria))

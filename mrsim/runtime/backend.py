@@ -1,13 +1,14 @@
 """What a backend is, and how one is found: through the entry-point group `mrsim.backends`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, ClassVar
 
+from mrsim.cluster.faults import Fault
 from mrsim.cluster.model import Cluster
 from mrsim.datapath.plan import Plan
 from mrsim.datapath.store import OutputStore
@@ -54,6 +55,9 @@ class Backend(ABC):
         """Those of the common settings that it cannot honour."""
         of_a_master = FaultSettings.names() - {"seed"} | SchedulingSettings.names()
         return frozenset() if self.schedules else of_a_master
+
+    def check_run(self, settings: Settings, faults: Iterable[Fault], emulated: bool) -> None:  # noqa: B027
+        """Refuses what does not suit such a run. An experiment asks before it measures anything."""
 
     def cluster(self, settings: Settings) -> Cluster:
         """The machines that a job will get."""

@@ -348,3 +348,18 @@ def test_a_named_experiment_leaves_its_seeds_to_the_rule_on_any_backend(name, re
     made = design(*read_file(NAMED / f"{name}.toml", given, SCHEMA), real=real)
     assert made.counts is None
     assert all(comparison.pairs for comparison in made.comparisons)
+
+
+@pytest.mark.parametrize(
+    ("given", "says"),
+    [
+        ({"job": "wordcount", "corpus_size": "4kB", "wall_s": 1}, "--wall-s is for emulated"),
+        ({"workload": "sort", "real_link": "1MB"}, "--real-link is for other hosts"),
+        ({"workload": "sort", "wall_s": 0}, "cannot be 0"),
+        ({"workload": "sort", "by_hand": True, "key": "k", "fail_rate": 1}, "Leave out --by-hand"),
+    ],
+)
+def test_what_real_workers_refuse_is_refused_before_any_is_started(given, says, monkeypatch):
+    monkeypatch.setattr("mrsim.experiments.api.Batches", None)
+    with pytest.raises(mrsim.MrsimError, match=says):
+        mrsim.experiment(backend="tcp", machines=2, vary={"maps": [2, 4]}, **given)

@@ -70,11 +70,6 @@ def _fit(
     )
     speedup = float(f"{expected_s / wall_s:.3g}")
     size = sum(_bytes_stored(cluster, sizes, reduces) for sizes, _, reduces in jobs)
-    if settings.real_link if local else settings.shrink:
-        raise MrsimError(
-            "--shrink is for workers on this machine, whose links are paced, and --real-link is "
-            "for other hosts. Leave out the one that does not fit."
-        )
     if local:
         most = min(_MOST_BYTES, _BYTES_PER_CORE_S * usable_cores() * wall_s)
         shrink = settings.shrink or max(1, math.ceil(size / most))
