@@ -3,51 +3,18 @@
 import os
 import random
 import sys
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from types import FrameType
 
-from mrsim.errors import MrsimError
 from mrsim.exploration.candidate import Copying
-from mrsim.system.abilities import cpu_times_s
-from mrsim.system.watcher import new_watcher
-from mrsim.usercode.timeout import Interrupt, frames_inside, interrupt_handlers, users_lines
+from mrsim.usercode.timeout import CallLimit
 
-LOOK_S = 0.25
 CALL_LIMIT_S = 2.0  # of CPU time
 
 
-@contextmanager
-def stopping_endless_calls() -> Iterator[None]:
-    """Raises MrsimError, with where the call stood."""
-    stacks: list[str] = []
-    thread, tracer = threading.get_ident(), sys.gettrace()
-    watched: FrameType | None = None
-    since_s = 0.0
-
-    def look() -> None:
-        nonlocal watched, since_s
-        call = frames_inside(Copying.handle, thread) or frames_inside(Copying.start, thread)
-        now_s, _ = cpu_times_s()
-        if not call or call[-1][0] is not watched:
-            watched, since_s = call[-1][0] if call else None, now_s
-        elif now_s - since_s > CALL_LIMIT_S:
-            stacks.append(users_lines(call))
-            interrupt_handlers(thread, Copying.handle, Copying.start)
-
-    watcher = new_watcher(look, LOOK_S)
-    watcher.start()
-    try:
-        with suppress(Interrupt):
-            yield
-    finally:
-        watcher.stop()
-    if stacks:
-        sys.settrace(tracer)
-        text = "One call of the coordinator did not return. Look for an endless loop."
-        raise MrsimError(f"{text}\n{stacks[0]}".rstrip())
+def stopping_endless_calls() -> CallLimit:
+    return CallLimit(CALL_LIMIT_S, Copying.handle, Copying.start)
 
 
 class OwnRandom:

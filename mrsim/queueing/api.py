@@ -29,12 +29,14 @@ from mrsim.queueing.driver import QueueBackend, QueueDriver
 from mrsim.queueing.listing import MAX_JOBS, JobSource, QueuedJob, pool_weights, read_jobs
 from mrsim.queueing.result import JobResult, QueueResult
 from mrsim.runtime.backend import PREDICTOR, Backend, find_backend
+from mrsim.runtime.driver import limit_on_calls
 from mrsim.runtime.jobfaults import faults_for
 from mrsim.runtime.masters import instance, load_policy
 from mrsim.settings import MAX_MACHINES, RecordSettings, Settings, flag_of
 from mrsim.trace import Trace
 from mrsim.usercode.copying import Snapshot
 from mrsim.usercode.errors import user_traceback
+from mrsim.usercode.timeout import Interrupt
 from mrsim.workloads.model import Sizes
 
 ALONE_TASKS = 50_000  # a longer queue is run a second time, for the slowdowns, only if asked
@@ -132,7 +134,16 @@ def _run(
     policy_name, policy = sharing
     results: dict[int, JobResult] = {}
     make = partial(QueueDriver, engine, cluster, chosen, pools=weights, overwrite=overwrite)
-    make = partial(make, expected_s=_busy_s(predicted) if predicted else None)
+    limit = limit_on_calls(_UsersSharing.order)
+    make = partial(make, limit=limit, expected_s=_busy_s(predicted) if predicted else None)
+
+    def execute(driver: QueueDriver) -> QueueDriver:
+        try:
+            with limit:
+                cast(QueueBackend, engine).execute_queue(driver)
+        finally:
+            driver.discard()
+        return driver
 
     def keep(job: QueuedJob, trace: Trace, output: Output | None) -> None:
         results[id(job)] = JobResult(job, trace, output)
@@ -140,7 +151,7 @@ def _run(
             progress(len(results), len(listed))
 
     faults = faults_for(cluster, chosen, None).new
-    shared = _execute(engine, make(listed, keep, sharing=policy, faults=faults))
+    shared = execute(make(listed, keep, sharing=policy, faults=faults))
     if unfired := len(faults) - len(shared.faults_begun):
         warnings.warn(
             f"The queue ended before {units.plural(unfired, 'fault')} could begin. Give a lower "
@@ -165,19 +176,11 @@ def _run(
                 progress(next(done), len(listed) + len(again))
 
         if again:
-            _execute(engine, make(listed, keep_time, sharing=Fifo(), alone=again))
+            execute(make(listed, keep_time, sharing=Fifo(), alone=again))
     down = (began.fault for began in shared.faults_begun if began.fault.effect == "down")
     crashes = sum(len(fault.victims(cluster)) for fault in down)
     ended = [results[id(job)] for job in listed]
     return QueueResult(ended, policy_name, engine.name, crashes, predicted)
-
-
-def _execute(engine: Backend, driver: QueueDriver) -> QueueDriver:
-    try:
-        cast(QueueBackend, engine).execute_queue(driver)
-    finally:
-        driver.discard()
-    return driver
 
 
 def _not_yet_alone(
@@ -222,7 +225,7 @@ class _UsersSharing:
                     self._policy = instance(copied)
                 advice = self._policy.order(view, kind)
                 return list(advice) if isinstance(advice, Iterable) else advice
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, Interrupt) as error:  # `CallLimit` words an Interrupt
             raise MrsimError(
                 f"{user_traceback(error)}\nThe sharing policy failed at {view.now:.2f} s."
             ) from None

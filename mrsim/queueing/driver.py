@@ -41,6 +41,7 @@ from mrsim.runtime.submit import job_spec
 from mrsim.settings import Settings
 from mrsim.trace import Trace, check
 from mrsim.trace.records import FaultBegan
+from mrsim.usercode.timeout import CallLimit
 
 TenantFactory = Callable[[JobSpec, Share], m.Coordinator]
 
@@ -77,6 +78,7 @@ class QueueDriver:
         jobs: list[QueuedJob],
         on_close: OnClose,
         *,
+        limit: CallLimit,
         sharing: Sharing,
         pools: Mapping[str, float],
         faults: tuple[Fault, ...] = (),
@@ -92,7 +94,7 @@ class QueueDriver:
         self.listed, self.jobs = jobs, alone or jobs
         self.ended: list[ActiveJob] = []  # for the backend to close
         self.faults_begun: list[FaultBegan] = []
-        self._backend, self._on_close = backend, on_close
+        self._backend, self._on_close, self._limit = backend, on_close, limit
         self._overwrite, self._alone = overwrite, bool(alone)
         self._racks = {machine.name: machine.rack for machine in cluster.machines}
         self._roster = Roster(cluster.timing)
@@ -148,7 +150,8 @@ class QueueDriver:
                 store = files.enter_context(self._backend.store(queued.work, *where))
             except MrsimError as error:
                 problem = str(error)
-        job = ActiveJob(queued, submitted_s, Driver(description, store, ()), share, files, now)
+        driver = Driver(description, store, (), self._limit)
+        job = ActiveJob(queued, submitted_s, driver, share, files, now)
         self._active[share] = job
         shape = queued.maps, queued.reduces, queued.input_bytes
         self._allocator.add(share, JobView(share, queued.name, submitted_s, queued.weight, *shape))

@@ -20,6 +20,9 @@ from mrsim.trace import records as r
 from mrsim.trace.replay import mishap, plain
 from mrsim.trace.trace import Trace
 from mrsim.usercode.errors import user_traceback
+from mrsim.usercode.timeout import CallLimit, Interrupt
+
+CALL_LIMIT_S = 30.0  # of CPU time, for one call of the user's coordinator or policy
 
 Listener = Callable[[r.Header | r.Record], None]
 Mail = list[tuple[str, m.Order]]  # orders, each with the worker that it is for
@@ -27,9 +30,13 @@ Mail = list[tuple[str, m.Order]]  # orders, each with the worker that it is for
 
 class Driver:
     def __init__(
-        self, description: Description, store: OutputStore | None, listeners: Iterable[Listener]
+        self,
+        description: Description,
+        store: OutputStore | None,
+        listeners: Iterable[Listener],
+        limit: CallLimit,
     ) -> None:
-        self.description = description
+        self.description, self._limit = description, limit
         self.store = store  # where commits put their files. A workload has none.
         self.listeners = list(listeners)
         self.cpu_s: dict[str, float] = {}  # what each attempt really took, where time is simulated
@@ -145,11 +152,13 @@ class Driver:
         return self.handle(now, m.Restarted(tuple(map(msgspec.json.decode, self._checkpoints))))
 
     def _new_master(self, now: float) -> None:
+        self._limit.follow_this_thread()  # a backend may run its master on a thread of its own
         try:
             spec = replace(self.description.spec, epoch=self.epoch)
             self._master = self.description.make_master(spec)
-        except (Exception, SystemExit) as error:
-            self.end(now, "broken", f"{user_traceback(error)}\nThe master could not be made.")
+        except (Exception, SystemExit, Interrupt) as error:
+            what = self._limit.problem() if isinstance(error, Interrupt) else user_traceback(error)
+            self.end(now, "broken", f"{what}\nThe master could not be made.")
 
     # Events and commands
 
@@ -168,8 +177,9 @@ class Driver:
             else:
                 commands = validate(given, self.description.spec, self._known)
             recorded = plain(commands) if self._events else []
-        except (Exception, SystemExit) as error:
-            what = error if isinstance(error, BadCommand | MrsimError) else user_traceback(error)
+        except (Exception, SystemExit, Interrupt) as error:
+            cause = self._limit.problem() if isinstance(error, Interrupt) else error
+            what = cause if isinstance(cause, BadCommand | MrsimError) else user_traceback(cause)
             text = f"{what}\nThe master was handling {event} at {now:.2f} s."
             about = (
                 [event.attempt.task] if isinstance(event, m.Done | m.Failed | m.FetchFailed) else []
@@ -282,6 +292,11 @@ class Driver:
             self._checkpoints.append(document)
             if self._save_checkpoint:
                 self._save_checkpoint(document)
+
+
+def limit_on_calls(*more_callers: Callable[..., Any]) -> CallLimit:
+    """To enclose the run of one or more drivers. An endless loop then breaks only its own job."""
+    return CallLimit(CALL_LIMIT_S, Driver.handle, Driver._new_master, *more_callers)
 
 
 _REUSED = (

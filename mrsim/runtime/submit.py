@@ -17,7 +17,7 @@ from mrsim.errors import MrsimError
 from mrsim.files import naming
 from mrsim.runtime.backend import Backend
 from mrsim.runtime.description import Description
-from mrsim.runtime.driver import Driver, Listener
+from mrsim.runtime.driver import Driver, Listener, limit_on_calls
 from mrsim.runtime.jobfaults import faults_for, surviving
 from mrsim.runtime.masters import master_factory
 from mrsim.runtime.progress import notebook_bars
@@ -96,8 +96,11 @@ def submit(
     backend: Backend, run: Description, store: OutputStore | None, listeners: Iterable[Listener]
 ) -> Driver:
     """Run the job to its end. Raises JobFailed unless its commits are fit to publish."""
-    settings, driver = run.settings, Driver(run, store, listeners)
+    settings, limit = run.settings, limit_on_calls()
+    driver = Driver(run, store, listeners, limit)
     with ExitStack() as stack:
+        if settings.coordinator or settings.placement or settings.backups:
+            stack.enter_context(limit)
         if settings.trace:
             writer = _trace_writer(Path(settings.trace), live=not backend.simulated)
             driver.listeners.append(stack.enter_context(writer))

@@ -1,9 +1,9 @@
-"""`--task-timeout-s` for attempts that run in this process, where there is no runner to kill.
+"""Stopping an endless loop in this process, where there is no runner to kill.
 
-A watcher looks at the running attempts a few times a second. When an attempt has reported no
-progress for too long, it notes where that is, and has Python raise an exception in the attempt's
-own thread. Python does so between two bytecodes, so this cannot end one long call into C, such as a
-regular expression that backtracks. Only a backend with processes can kill that.
+`AttemptTimer` stops an attempt that reports no progress, and `CallLimit` a call of a coordinator or
+a policy. A watcher looks a few times a second. When the time is up, it notes where the code is, and
+has Python raise an exception in that code's own thread. Python does so between two bytecodes, so
+this cannot end one long call into C, such as a regular expression that backtracks.
 """
 
 import signal
@@ -12,9 +12,10 @@ import threading
 import traceback
 from collections.abc import Callable
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from mrsim.errors import MrsimError
+from mrsim.system.abilities import cpu_times_s
 from mrsim.system.watcher import Watcher, new_watcher, running_frame
 from mrsim.usercode.errors import users_frames
 
@@ -129,6 +130,53 @@ class AttemptTimer:
         if self._late_looks % _LOOKS_TO_UNWIND == 0:
             interrupt_handlers(self._thread, AttemptTimer.run)
             _wake(self._thread)
+
+
+class CallLimit:
+    """Inside `with`, stops any one call of the user's code from `callers` after `limit_s` of CPU.
+
+    A caller may catch the `Interrupt` and take the `problem`. Otherwise it ends the `with`, as
+    an MrsimError.
+    """
+
+    def __init__(self, limit_s: float, *callers: Callable[..., Any]) -> None:
+        self._limit_s, self._callers = limit_s, callers
+        self._call: FrameType | None = None
+        self._since_s = 0.0
+        self._lines = ""  # where the call stood, once it has been stopped
+        self.follow_this_thread()
+
+    def follow_this_thread(self) -> None:
+        self._thread, self._tracer = threading.get_ident(), sys.gettrace()
+
+    def problem(self) -> MrsimError:
+        if threading.get_ident() == self._thread:
+            sys.settrace(self._tracer)
+        lines, self._lines = self._lines, ""
+        return MrsimError(
+            f"One call of your code did not return in {self._limit_s:g} s of CPU time. Look for "
+            f"an endless loop. It was at:\n{lines}"
+        )
+
+    def __enter__(self) -> Self:
+        self._watcher = new_watcher(self._look, LOOK_S)
+        self._watcher.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._watcher.stop()
+        self._call = None
+        if self._lines:
+            raise self.problem() from None
+
+    def _look(self) -> None:
+        frames = max((frames_inside(caller, self._thread) for caller in self._callers), key=len)
+        call, (now_s, _) = frames[-1][0] if frames else None, cpu_times_s()
+        if call is None or call is not self._call:
+            self._call, self._since_s = call, now_s
+        elif now_s - self._since_s > self._limit_s and (lines := users_lines(frames)):
+            self._lines, self._since_s = lines, now_s  # it has as long again to unwind
+            interrupt_handlers(self._thread, *self._callers)
 
 
 def frames_inside(function: Callable[..., Any], thread: int) -> list[tuple[FrameType, int]]:

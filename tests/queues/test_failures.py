@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from queue_stress import scenario
 from small import COUNTS, LINES
@@ -33,6 +35,52 @@ class Idle:
 class Unmade(Idle):
     def __init__(self, job):
         raise ValueError("no good")
+
+
+class Looping(Idle):
+    def handle(self, now, event):
+        spins(now, event)
+
+
+class NeverMade(Idle):
+    def __init__(self, job):
+        spins(job, job)
+
+
+class LoopingPolicy:
+    def place(self, view, slots):
+        yield spins(view, slots)
+
+    def order(self, view, kind):
+        spins(view, kind)
+
+
+@pytest.fixture
+def short_calls(monkeypatch):
+    monkeypatch.setattr("mrsim.runtime.driver.CALL_LIMIT_S", 0.15)
+
+
+ENDLESS = r"(?s)endless loop.*in spins"
+BACKENDS = ["sim", pytest.param("tcp", marks=pytest.mark.slow)]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_endless_loop_in_a_master_breaks_only_its_job(backend, short_calls):
+    own = [{"coordinator": Looping}, {"coordinator": NeverMade}, {"placement": LoopingPolicy}]
+    jobs = [*(entry(str(n), **each) for n, each in enumerate(own)), entry("good")]
+    *bad, good = mrsim.queue(jobs, machines=1, backend=backend, alone=False)
+    assert all(job.outcome == "broken" and re.search(ENDLESS, job.error) for job in bad)
+    assert dict(good.pairs()) == COUNTS
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_endless_loop_ends_a_single_run_or_a_sharing_policy_too(backend, short_calls):
+    with pytest.raises(mrsim.JobFailed, match=ENDLESS):
+        mrsim.run(
+            "wordcount", mrsim.records(LINES), coordinator=Looping, backend=backend, machines=1
+        )
+    with pytest.raises(MrsimError, match=ENDLESS):
+        mrsim.queue([entry("a")], sharing=LoopingPolicy, backend=backend, machines=1)
 
 
 @pytest.mark.parametrize(
