@@ -2,8 +2,9 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
+from itertools import takewhile
 from pathlib import Path
 
 from mrsim.errors import MrsimError
@@ -77,5 +78,11 @@ def short_names(paths: list[Path]) -> dict[Path, str]:
     if len({path.name for path in paths}) == len(set(paths)):
         return {path: path.name for path in paths}
     whole = {path: Path(os.path.normpath(path.absolute())).parts for path in paths}
-    shared = len(os.path.commonprefix([parts[:-1] for parts in whole.values()]))  # noqa: RUF071
+    shared = shared_length([parts[:-1] for parts in whole.values()])
     return {path: "/".join(parts[shared:]) for path, parts in whole.items()}
+
+
+def shared_length(names: Sequence[Sequence[str]]) -> int:
+    """How many leading letters or folders all the names have in common."""
+    places = zip(*names, strict=False)
+    return len(list(takewhile(lambda place: len(set(place)) == 1, places)))

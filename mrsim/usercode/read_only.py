@@ -57,7 +57,8 @@ def _is_read(steps: list[dis.Instruction], at: int, depth: int, given_to: str) -
         return True
     if step.opname in ("PRECALL", "CALL"):
         return step.arg == 1 and (given_to == "len" or (depth == 1 and given_to in _CONSUMERS))
-    if step.opname in ("GET_ITER", "UNPACK_SEQUENCE"):
+    # From Python 3.15, a comprehension saves its variables before it starts to loop.
+    if step.opname in ("GET_ITER", "LOAD_FAST_AND_CLEAR", "UNPACK_SEQUENCE"):
         return depth == 1
     if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
         return depth == 1 and step.argval in _READERS

@@ -1,11 +1,11 @@
 """Sorting a class's download by student: folders, archives, and a course site's loose files."""
 
-import os
 import re
 from collections import defaultdict
 from pathlib import Path
 
 from mrsim.errors import MrsimError
+from mrsim.formats.paths import shared_length
 from mrsim.grading.course.uploads import ARCHIVE, Upload
 from mrsim.grading.student.workspace import is_clutter
 
@@ -70,7 +70,7 @@ def _blackboard_uploads(paths: list[Path]) -> list[Upload]:
         if name:
             by_time.setdefault(time, []).append((name, path))
     # The assignment and the user name may both hold a `_`, but only the first is common to all.
-    start = os.path.commonprefix(list(attempts)).rfind("_") + 1  # noqa: RUF071 (no paths)
+    start = next(iter(attempts), "").rfind("_", 0, shared_length(list(attempts))) + 1
     uploads = []
     for owner, by_time in attempts.items():
         upload = Upload(owner[start:], by_time[max(by_time)] if by_time else [])
