@@ -3,7 +3,8 @@
 A parent that is killed cannot tell its children, so every child holds the reading end of a pipe
 from its parent: usually its standard input. The system closes the other end however the parent
 dies, and `ssh` and `srun` pass that on to another machine. A child of ours calls `follow_parent`,
-which waits for the end of the pipe. For any other program, `guard.py` does the waiting.
+which waits for the end of the pipe. For any other program, `guard.py` does the waiting. On Windows
+the pipe is not enough, and `job_objects.py` says why.
 
 Each `Child` leads a process group. One signal then reaches everything that it has started, and a
 Ctrl-C in the terminal reaches only the parent, which stops its children in good order.
@@ -16,7 +17,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, Literal
@@ -25,9 +26,16 @@ from mrsim.system.abilities import need_children
 
 Action = Literal["suspend", "resume", "kill"]
 
-_OWN_GROUP: dict[str, Any] = (
-    {"creationflags": 0x200} if sys.platform == "win32" else {"start_new_session": True}
-)
+if sys.platform == "win32":
+    from mrsim.system import job_objects
+
+    tied_to_parent = job_objects.tied_to_parent
+    _OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    _UNTIED = {"creationflags": _OWN_GROUP["creationflags"] | subprocess.CREATE_BREAKAWAY_FROM_JOB}
+else:
+    tied_to_parent = nullcontext
+    _OWN_GROUP: dict[str, Any] = {"start_new_session": True}
+    _UNTIED = _OWN_GROUP
 
 
 def module_command(module: str, python: str = sys.executable) -> list[str]:
@@ -41,9 +49,12 @@ def module_command(module: str, python: str = sys.executable) -> list[str]:
 class Child(subprocess.Popen[bytes]):
     """A process in a group of its own, whose standard input carries its parent's messages."""
 
-    def __init__(self, command: Sequence[str], **options: Any) -> None:
+    def __init__(self, command: Sequence[str], *, cleans_up: bool = False, **options: Any) -> None:
+        """One that `cleans_up` after its parent must be left to end by itself."""
         need_children()
-        super().__init__(command, stdin=subprocess.PIPE, **_OWN_GROUP, **options)
+        options |= _UNTIED if cleans_up else _OWN_GROUP
+        with tied_to_parent():
+            super().__init__(command, stdin=subprocess.PIPE, **options)
 
     def send(self, message: object) -> None:
         """A child that has ended misses the message. Its parent finds that out by waiting."""
@@ -79,17 +90,15 @@ class Child(subprocess.Popen[bytes]):
 
 
 def signal_tree(pid: int, action: Action) -> None:
-    """Act on any process and its descendants, whichever groups they are in."""
+    """Act on any process and its descendants, whichever groups they are in, but not on this one."""
     import psutil
 
     with suppress(psutil.Error):
         root = psutil.Process(pid)
-        family = [root, *root.children(recursive=True)]
-        if pid == os.getpid():
-            family.reverse()
-        for process in family:
-            with suppress(psutil.Error):
-                getattr(process, action)()
+        for process in [root, *root.children(recursive=True)]:
+            if process.pid != os.getpid():
+                with suppress(psutil.Error):
+                    getattr(process, action)()
 
 
 def run_in_terminal(command: Sequence[str], environment: Mapping[str, str] | None = None) -> int:
@@ -104,15 +113,10 @@ def run_in_terminal(command: Sequence[str], environment: Mapping[str, str] | Non
 
 def _kill_own_tree() -> None:
     try:
+        signal_tree(os.getpid(), "kill")
         if sys.platform != "win32" and os.getpgrp() == os.getpid():
-            import psutil
-
-            for process in psutil.Process().children(recursive=True):
-                with suppress(psutil.Error):
-                    process.kill()
             # The main thread may start another child meanwhile, and only this is sure to reach it.
             os.killpg(0, signal.SIGKILL)
-        signal_tree(os.getpid(), "kill")
     finally:
         os._exit(1)
 

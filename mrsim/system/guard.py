@@ -16,40 +16,26 @@ from typing import Any
 from mrsim.system.abilities import need_children
 
 if sys.platform == "win32":
-    import ctypes
-    import struct
-    from ctypes.wintypes import HANDLE
+    from contextlib import closing
 
     import psutil
 
-    _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
-    _kernel.CreateJobObjectW.restype = HANDLE
-    _SUSPENDED, _EXTENDED_LIMITS = 0x4, 9
-    # A JOBOBJECT_EXTENDED_LIMIT_INFORMATION whose only flag is JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE.
-    _KILL_ON_CLOSE = struct.pack("16xI", 0x2000).ljust(144 if sys.maxsize > 2**32 else 112, b"\0")
+    from mrsim.system.job_objects import JobObject, tied_to_parent
 
-    def _checked(result: int) -> int:
-        if not result:
-            raise ctypes.WinError(ctypes.get_last_error())
-        return result
+    _SUSPENDED = 0x4
 
     @contextmanager
     def start_guarded(arguments: list[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
-        job = HANDLE(_checked(_kernel.CreateJobObjectW(None, None)))
-        try:
-            limits = _EXTENDED_LIMITS, _KILL_ON_CLOSE, len(_KILL_ON_CLOSE)
-            _checked(_kernel.SetInformationJobObject(job, *limits))
-            # Suspended, so that it starts nothing before it has joined.
-            script = subprocess.Popen(arguments, creationflags=_SUSPENDED, **options)
+        with closing(JobObject()) as job:
+            with tied_to_parent():  # suspended, so that it starts nothing before it has joined
+                script = subprocess.Popen(arguments, creationflags=_SUSPENDED, **options)
             try:
-                _checked(_kernel.AssignProcessToJobObject(job, HANDLE(vars(script)["_handle"])))
+                job.add(vars(script)["_handle"])
                 psutil.Process(script.pid).resume()
             except BaseException:
                 script.kill()
                 raise
             yield script
-        finally:
-            _kernel.CloseHandle(job)
 
 else:
     _SILENT: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

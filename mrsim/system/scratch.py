@@ -64,7 +64,7 @@ def _remove(janitor: Child | None, path: Path) -> None:
 def _janitor() -> Child:
     script, silent = Path(__file__).with_name("janitor.py"), subprocess.DEVNULL
     command = [sys.executable, "-I", "-S", str(script)]
-    janitor = Child(command, stdout=silent, stderr=silent, cwd=script.parent)
+    janitor = Child(command, cleans_up=True, stdout=silent, stderr=silent, cwd=script.parent)
     atexit.register(_dismiss, janitor)
     return janitor
 

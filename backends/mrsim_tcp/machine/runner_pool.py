@@ -4,23 +4,20 @@ Where jobs share the worker, a runner serves only one of them. So nothing that a
 its process can reach another job.
 """
 
-import asyncio
 import itertools
 import os
-import pickle
 import re
 import shutil
 import signal
-import subprocess
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from mrsim.runtime import receipts
 from mrsim.runtime.receipts import LOG_TAIL_BYTES
-from mrsim.system.children import module_command, signal_tree
+from mrsim.system.async_child import AsyncChild
+from mrsim.system.children import module_command
 from mrsim_tcp.machine.calls import (
     CPU_SHARE,
     PROGRESS,
@@ -41,68 +38,53 @@ _OWN_FRAME = re.compile(rf'  File "(<frozen runpy>|{_OWN_CODE}).*\n')
 _decode = msgspec.msgpack.Decoder(RunnerReply).decode
 
 
-class RunnerProcess(asyncio.SubprocessProtocol):
+class RunnerProcess(AsyncChild):
     """The worker's handle on one runner."""
 
     def __init__(self, stem: Path) -> None:
+        super().__init__()
         self._shared_file, self._output_file = stem.with_suffix(".shared"), stem.with_suffix(".out")
         self._shared_file.write_bytes(bytes(SHARED_BYTES))
         self.shared = open_shared(self._shared_file)
         self.given: LoadJob | None = None  # the job that it was last told to load
         self.is_loaded = False
         self.busy = False
-        self.exited = asyncio.Event()
-        self._replies = asyncio.StreamReader()
 
-    async def start(self) -> None:
-        # It stays in the worker's group, so that a fault kills or suspends the two together.
+    async def launch(self) -> None:
         command = [*module_command("mrsim_tcp.machine.runner"), str(self._shared_file)]
         # So that hash("word"), as in a partitioner, and the order of a set agree on all workers.
-        env, pipe = os.environ | {"PYTHONHASHSEED": "0"}, subprocess.PIPE
+        environment = os.environ | {"PYTHONHASHSEED": "0"}
         with self._output_file.open("w+b") as output:
-            self._process, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: self, *command, stdin=pipe, stdout=pipe, stderr=output, env=env
-            )
+            await self.start(command, stderr=output, env=environment)
 
     async def call(self, call: LoadJob | RunTask, relay: Relay | None = None) -> RunnerReply:
         if self.exited.is_set():
             return self._crash
         self.shared[PROGRESS], self.shared[RECORD] = 0, -1
         self.busy = True
-        pipe: Any = self._process.get_pipe_transport(0)
-        pipe.write(pickle.dumps(call))
+        self.send(call)
         try:
-            reply = _decode(await read_frame(self._replies))
+            reply = _decode(await read_frame(self.stdout))
             while relay and reply.fetch:
-                pipe.write(pickle.dumps(await relay(reply.fetch)))
-                reply = _decode(await read_frame(self._replies))
+                self.send(await relay(reply.fetch))
+                reply = _decode(await read_frame(self.stdout))
         except EOFError:
             return self._crash
         self.busy = False
         return reply
 
-    def kill(self) -> None:
-        if self.busy and not self.exited.is_set():  # the user's code may have started others
-            signal_tree(self._process.get_pid(), "kill")
-        elif not self.exited.is_set():
-            with suppress(ProcessLookupError):
-                self._process.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
-
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if not self.exited.is_set():
-            self._replies.feed_data(data)
+    def stop(self) -> None:
+        self.kill(with_descendants=self.busy)  # the user's code may have started others
 
     def process_exited(self) -> None:
+        super().process_exited()
         self._crash = self._crash_report()
-        self._replies.feed_eof()  # the pipe itself stays open if the user's code has forked
-        self.exited.set()
-        with suppress(OSError, AttributeError):
-            self._process.close()
+        with suppress(OSError):
             self._output_file.unlink()
             self._shared_file.unlink()
 
     def _crash_report(self) -> RunnerReply:
-        code = self._process.get_returncode() or 0
+        code = self.exit_code or 0
         how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
         record = int(self.shared[RECORD])
         output = ""
@@ -143,30 +125,30 @@ class RunnerPool:
     async def _start(self) -> RunnerProcess:
         runner = RunnerProcess(next(self._stems))
         runner.shared[CPU_SHARE] = self._cpu_share
-        await runner.start()
+        await runner.launch()
         self._all = [runner, *(other for other in self._all if not other.exited.is_set())]
         return runner
 
     def give_back(self, runner: RunnerProcess) -> None:
         """A runner that is still busy belongs to a killed attempt, so it is killed too."""
         if runner.busy:
-            runner.kill()
+            runner.stop()
         else:
             self._idle.append(runner)
 
     def kill_idle(self, but: int = 0) -> None:
         """Keeps those that were used last."""
         while len(self._idle) > but:
-            self._idle.pop(0).kill()
+            self._idle.pop(0).stop()
 
     def kill_those_of(self, job: LoadJob) -> None:
         self._idle = [runner for runner in self._idle if runner.given is not job]
         for runner in self._all:
             if runner.given is job:
-                runner.kill()
+                runner.stop()
 
     async def close(self) -> None:
         for runner in self._all:
-            runner.kill()
+            runner.stop()
         for runner in self._all:
             await runner.exited.wait()
