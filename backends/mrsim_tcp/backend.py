@@ -74,7 +74,7 @@ class _PoolThread:
     def start(self) -> None:
         self._call(self.pool.start())
 
-    def run(self, loop: MasterLoop, more_to_come: bool) -> None:
+    def run(self, loop: MasterLoop[Any], more_to_come: bool) -> None:
         self._call(loop.run(more_to_come))
 
     def _call(self, coroutine: Coroutine[Any, Any, None]) -> None:
@@ -228,7 +228,7 @@ class TcpBackend(Backend):
             driver.description = dataclasses.replace(job, emulation=emulation)
         program, began_s = packed_program(job), time.perf_counter()
 
-        def make_loop(pool: WorkerPool) -> MasterLoop:
+        def make_loop(pool: WorkerPool) -> MasterLoop[Any]:
             return OneJobLoop(pool, driver, program, self._saved, began_s, self._show)
 
         self._execute(make_loop, settings, job.cluster, job.faults, program is not None)
@@ -239,7 +239,7 @@ class TcpBackend(Backend):
         settings, real = tcp_settings(queue.settings), isinstance(queue.jobs[0].work, Plan)
         emulation = None if real else fit_queue_emulation(queue, self.paces_links(settings))
 
-        def make_loop(pool: WorkerPool) -> MasterLoop:
+        def make_loop(pool: WorkerPool) -> MasterLoop[Any]:
             return ManyJobsLoop(pool, queue, emulation, self._show)
 
         self._execute(make_loop, settings, queue.cluster, queue.faults, real)
@@ -250,7 +250,7 @@ class TcpBackend(Backend):
 
     def _execute(
         self,
-        make_loop: Callable[[WorkerPool], MasterLoop],
+        make_loop: Callable[[WorkerPool], MasterLoop[Any]],
         settings: TcpSettings,
         cluster: Cluster,
         faults: Iterable[Fault],

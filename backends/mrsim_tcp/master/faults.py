@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable, Collection, Iterable
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from mrsim.cluster.conditions import Conditions
 from mrsim.cluster.faults import Fault, Partition, Slow, duration_s
@@ -16,20 +16,24 @@ from mrsim_tcp.net.channel import Background
 from mrsim_tcp.net.throttle import Limits
 from mrsim_tcp.settings import TcpSettings
 
+MailT_co = TypeVar("MailT_co", covariant=True)
 
-class FaultSchedule(Protocol):
-    """A job's `Driver`, or a `QueueDriver`."""
+
+class AnyDriver(Protocol[MailT_co]):
+    """What faults need of a job's `Driver`, or of a `QueueDriver`."""
 
     @property
     def next_fault_s(self) -> float: ...
     def due_faults(self, now: float) -> list[Fault]: ...
+    def crash_master(self) -> None: ...
+    def restart_master(self, now: float) -> MailT_co: ...
 
 
 class FaultInjector:
     def __init__(
         self,
         pool: WorkerPool,
-        schedule: FaultSchedule,
+        schedule: AnyDriver[object],
         cluster: Cluster,
         settings: TcpSettings,
         emulation: Emulation | None,

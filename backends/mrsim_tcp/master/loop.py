@@ -10,7 +10,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from contextlib import asynccontextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from msgspec.structs import replace
 
@@ -22,24 +22,28 @@ from mrsim.runtime.description import Description
 from mrsim.trace.records import Emulation
 from mrsim_tcp.master.connection import WorkerConnection
 from mrsim_tcp.master.emulation import MOST_FULLY_CONNECTED
-from mrsim_tcp.master.faults import FaultInjector, FaultSchedule
+from mrsim_tcp.master.faults import AnyDriver, FaultInjector
 from mrsim_tcp.master.job import MasterJob
 from mrsim_tcp.master.layout import fit, reads_in_place
 from mrsim_tcp.master.pool import WorkerPool
 from mrsim_tcp.net import wire
-from mrsim_tcp.net.channel import Background, Channel, Unreachable
+from mrsim_tcp.net.channel import Background, Channel, Unreachable, until_set
 from mrsim_tcp.net.throttle import Limits
 from mrsim_tcp.settings import TcpSettings, tcp_settings
 
 _TICK_LAG_S, _LEAD_S = 0.015, 0.05
+_MOST_SLOTS = 256
+
+MailT = TypeVar("MailT")
 
 
-class MasterLoop(ABC):
+class MasterLoop(ABC, Generic[MailT]):
     shared: ClassVar[bool]  # whether an allocator shares the slots out
 
     def __init__(
         self,
         pool: WorkerPool,
+        masters: AnyDriver[MailT],
         cluster: Cluster,
         settings: TcpSettings,
         faults: Iterable[Fault],
@@ -47,7 +51,7 @@ class MasterLoop(ABC):
         first_incarnation: int = 1,
     ) -> None:
         self.pool, self.cluster, self.settings, self.emulation = pool, cluster, settings, emulation
-        self._number, self._faults = next(pool.queues), faults
+        self._masters, self._number, self._faults = masters, next(pool.queues), faults
         self._speedup = emulation.speedup if emulation else 1.0
         self._background = Background(pool.fail)
         self._incarnations = itertools.count(first_incarnation)
@@ -83,7 +87,8 @@ class MasterLoop(ABC):
         """One that the job's master did not give."""
 
     @abstractmethod
-    def _switch_master(self, up: bool) -> None: ...
+    def _act(self, mail: MailT) -> None:
+        """Send the orders that the driver has returned."""
 
     @abstractmethod
     def _accepts(self, worker: WorkerConnection, ready: wire.QueueReady) -> bool: ...
@@ -113,15 +118,17 @@ class MasterLoop(ABC):
         """Give the cluster the racks and slots that the workers reported on joining."""
         pool = self.pool
         await pool.wait_for_all()
-        hosts = dict(zip(pool.names, pool.launcher.hosts, strict=False))
         for machine in self.cluster.machines:
             hello = pool.workers[machine.name].hello
-            named = hosts[machine.name].slots if machine.name in hosts else None
+            named = machine.name in pool.hosts and pool.hosts[machine.name].slots
             planned = pool.launcher.local or named or self.settings.cluster is not None
-            slots = hello.slots or (None if planned else min(hello.cores, 256))
-            fitted = fit(machine, self.settings, hello.rack, slots)
+            fitted = self._fitted(machine, hello, slots_by_cores=not planned)
             self.machines[machine.name] = machine if self.emulation else fitted
         self.cluster = replace(self.cluster, machines=tuple(self.machines.values()))
+
+    def _fitted(self, machine: Machine, hello: wire.Hello, slots_by_cores: bool) -> Machine:
+        slots = hello.slots or (min(hello.cores, _MOST_SLOTS) if slots_by_cores else None)
+        return fit(machine, self.settings, hello.rack, slots)
 
     def _on_workers(self, job: Description) -> Description:
         settings = tcp_settings(job.settings)  # a job of a queue may have its own placement
@@ -130,10 +137,10 @@ class MasterLoop(ABC):
 
     @asynccontextmanager
     async def _using_pool(
-        self, schedule: FaultSchedule, more_to_come: bool, keep_files: bool = False
+        self, more_to_come: bool, keep_files: bool = False
     ) -> AsyncIterator[None]:
         pool, model = self.pool, (self.cluster, self.settings, self.emulation)
-        self.injector = FaultInjector(pool, schedule, *model, self.now, self._on_fault)
+        self.injector = FaultInjector(pool, self._masters, *model, self.now, self._on_fault)
         pool.user = self
         try:
             yield
@@ -177,9 +184,8 @@ class MasterLoop(ABC):
     def _add_machine(self, worker: WorkerConnection) -> bool:
         """Returns whether the worker takes part."""
         if worker.name not in self.machines:
-            model, hello = self.cluster.machines[0], worker.hello
-            machine, slots = replace(model, name=worker.name), hello.slots or min(hello.cores, 256)
-            self.machines[worker.name] = fit(machine, self.settings, hello.rack, slots)
+            machine = replace(self.cluster.machines[0], name=worker.name)
+            self.machines[worker.name] = self._fitted(machine, worker.hello, slots_by_cores=True)
         return True
 
     def _peers(self, workers: Iterable[WorkerConnection]) -> wire.Peers:
@@ -241,10 +247,11 @@ class MasterLoop(ABC):
         if not self._outdated:  # many faults may begin at once
             asyncio.get_running_loop().call_soon(self._update_workers)
         self._outdated.update(touched)
-        if isinstance(fault, MasterCrash) and (
-            active or not self.injector.conditions.master_crashes
-        ):
-            self._switch_master(up=not active)
+        if isinstance(fault, MasterCrash):
+            if active:
+                self._masters.crash_master()
+            elif not self.injector.conditions.master_crashes:
+                self._act(self._masters.restart_master(self.now()))
 
     def _update_workers(self) -> None:
         outdated, self._outdated = self._outdated, set()
@@ -371,9 +378,7 @@ class MasterLoop(ABC):
         wait_s /= self._speedup
         if self.emulation and not cluster.rollout_s:
             wait_s += 2  # on a fast clock, a heartbeat is too short to wait for a busy machine
-        timer = asyncio.get_running_loop().call_later(wait_s + _LEAD_S, self._all_heard.set)
-        await self._all_heard.wait()
-        timer.cancel()
+        await until_set(self._all_heard, wait_s + _LEAD_S)
         await self._sleep(-self._clock_s())
         # In the seed's order, as in the simulator, so that a seed puts the same tasks on the
         # same machines whichever of them happened to answer first.

@@ -21,12 +21,14 @@ from mrsim.core.messages import Heartbeat, Report
 from mrsim.errors import MrsimError
 from mrsim.queueing.driver import ActiveJob, QueueDriver, QueueMail
 from mrsim.runtime.description import Description
+from mrsim.runtime.driver import Driver
 from mrsim.trace.records import Emulation
 from mrsim_tcp.master.connection import WorkerConnection
 from mrsim_tcp.master.job import MasterJob, packed_program
 from mrsim_tcp.master.loop import MasterLoop
 from mrsim_tcp.master.pool import WorkerPool
 from mrsim_tcp.net import wire
+from mrsim_tcp.net.channel import until_set
 from mrsim_tcp.settings import tcp_settings
 
 _LEAST_PATIENCE_S = 1.0  # for a silent worker to get a job ready, on however fast a clock
@@ -34,14 +36,14 @@ _LOOK_S = 0.05  # between two looks at whether the next job is due
 
 
 @dataclass
-class _Arrival:
-    """A job that the workers are getting ready."""
-
-    unready: set[WorkerConnection]
+class _AdmittedJob:
+    active: ActiveJob  # as the queue knows it
+    on_workers: MasterJob
+    unready: set[WorkerConnection] | None  # while the workers are getting it ready
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class ManyJobsLoop(MasterLoop):
+class ManyJobsLoop(MasterLoop[QueueMail]):
     shared = True
 
     def __init__(
@@ -52,17 +54,15 @@ class ManyJobsLoop(MasterLoop):
         on_start: Callable[[MasterJob], None],
     ) -> None:
         settings = tcp_settings(queue.settings)
-        super().__init__(pool, queue.cluster, settings, queue.faults, emulation)
+        super().__init__(pool, queue, queue.cluster, settings, queue.faults, emulation)
         self._queue, self._on_start = queue, on_start
-        self._master_jobs: dict[ActiveJob, MasterJob] = {}
-        self._active: dict[MasterJob, ActiveJob] = {}
-        self._arrivals: dict[MasterJob, _Arrival] = {}
+        self._admitted: dict[Driver, _AdmittedJob] = {}
         self._end_details: dict[ActiveJob, dict[str, Any]] = {}  # for the traces of ended jobs
 
     async def run(self, more_to_come: bool) -> None:
         pool, queue = self.pool, self._queue
         await self._fit_to_workers()
-        async with self._using_pool(queue, more_to_come):
+        async with self._using_pool(more_to_come):
             await self._set_up()
             self._start()
             self._background.start(self._admit_jobs())
@@ -116,28 +116,24 @@ class ManyJobsLoop(MasterLoop):
         except MrsimError as error:
             fail(error)
             return
-        self.jobs[job.number] = self._master_jobs[active] = job
-        self._active[job] = active
+        self.jobs[job.number] = job
         for worker in self.pool.workers.values():
             if worker.name in self.machines:
                 worker.post(job.preparation(worker))
-        self._arrivals[job] = _Arrival(set(self.working))
-        self._background.start(self._start_when_ready(job, active))
+        admitted = self._admitted[driver] = _AdmittedJob(active, job, set(self.working))
+        self._background.start(self._start_when_ready(admitted))
 
-    async def _start_when_ready(self, job: MasterJob, active: ActiveJob) -> None:
-        arrival, heartbeat_s = self._arrivals[job], self.cluster.timing.heartbeat_s
-        while any(map(self._is_responding, arrival.unready)) and not job.driver.verdict:
-            arrival.changed.clear()
-            loop = asyncio.get_running_loop()
-            timer = loop.call_later(heartbeat_s / self._speedup, arrival.changed.set)
-            await arrival.changed.wait()
-            timer.cancel()
-        del self._arrivals[job]
+    async def _start_when_ready(self, admitted: _AdmittedJob) -> None:
+        job, heartbeat_s = admitted.on_workers, self.cluster.timing.heartbeat_s
+        while any(map(self._is_responding, admitted.unready or ())) and not job.driver.verdict:
+            await until_set(admitted.changed, heartbeat_s / self._speedup)
+            admitted.changed.clear()
+        admitted.unready = None
         if self.emulation:
             await self._sleep(self.cluster.job_startup_s - job.now())
         if not job.driver.verdict:
             self._on_start(job)
-            self._act(self._queue.start(self.now(), active))
+            self._act(self._queue.start(self.now(), admitted.active))
 
     def _is_responding(self, worker: WorkerConnection) -> bool:
         patience_s = max(_LEAST_PATIENCE_S, self.cluster.timing.timeout_s / self._speedup)
@@ -152,22 +148,22 @@ class ManyJobsLoop(MasterLoop):
     ) -> None:
         if not isinstance(message, wire.JobReady):
             super()._receive_for(job, worker, message)
-        elif arrival := self._arrivals.get(job):
+        elif (admitted := self._admitted[job.driver]).unready is not None:
             if message.error:
-                self._fail(self._active[job], MrsimError(message.error))
-            arrival.unready.discard(worker)
-            arrival.changed.set()
+                self._fail(admitted.active, MrsimError(message.error))
+            admitted.unready.discard(worker)
+            admitted.changed.set()
 
     def _fail(self, active: ActiveJob, error: MrsimError) -> None:
         self._act(self._queue.fail(self.now(), active, str(error)))
 
     def _on_verdict(self, job: MasterJob) -> None:
         assert job.driver.verdict
-        self._fail(self._active[job], MrsimError(job.driver.verdict.error))
+        self._fail(self._admitted[job.driver].active, MrsimError(job.driver.verdict.error))
 
     def _end(self, active: ActiveJob) -> None:
-        job = self._master_jobs.pop(active)
-        del self.jobs[job.number], self._active[job]
+        job = self._admitted.pop(active.driver).on_workers
+        del self.jobs[job.number]
         self._end_details[active] = job.close_trace()
         for connection in job.connections.values():
             connection.post(wire.EndJob())
@@ -194,23 +190,17 @@ class ManyJobsLoop(MasterLoop):
         if job is None:
             assert isinstance(report, Heartbeat)
             self._act(self._queue.hear(self.now(), report))
-        elif active := self._active.get(job):
-            self._act(self._queue.handle(self.now(), active, report))
+        elif admitted := self._admitted.get(job.driver):
+            self._act(self._queue.handle(self.now(), admitted.active, report))
 
     def _on_tick(self) -> None:
         self._act(self._queue.tick(self.now()))
 
-    def _switch_master(self, up: bool) -> None:
-        if up:
-            self._act(self._queue.restart_master(self.now()))
-        else:
-            self._queue.crash_master()
-
     def _act(self, mail: QueueMail) -> None:
         for active, name, order in mail:
-            self._send(self._master_jobs[active], name, order)
+            self._send(self._admitted[active.driver].on_workers, name, order)
         for active in self._queue.ended:
-            if active in self._master_jobs:
+            if active.driver in self._admitted:
                 self._end(active)
             self.pool.notify()
         self.injector.begin_due()

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from mrsim_tcp.master.checkpoint import CheckpointFolder
 
 
-class OneJobLoop(MasterLoop):
+class OneJobLoop(MasterLoop[Mail]):
     shared = False
 
     def __init__(
@@ -35,7 +35,7 @@ class OneJobLoop(MasterLoop):
         job, earlier = driver.description, saved.lives if saved else {}
         first = max(earlier.values(), default=0) + 1
         settings = tcp_settings(job.settings)
-        super().__init__(pool, job.cluster, settings, job.faults, job.emulation, first)
+        super().__init__(pool, driver, job.cluster, settings, job.faults, job.emulation, first)
         self._driver, self._program, self._saved = driver, program, saved
         self._began_s, self._on_start = began_s, on_start
         resumed = pool.names if saved and saved.resumed else ()
@@ -47,7 +47,7 @@ class OneJobLoop(MasterLoop):
         actual = self._on_workers(driver.description)
         job = MasterJob(pool, driver, actual, self._program, self.machines, self.now, pool.fail)
         self.jobs[job.number] = job
-        async with self._using_pool(driver, more_to_come, keep_files=saved is not None):
+        async with self._using_pool(more_to_come, keep_files=saved is not None):
             await self._set_up()
             setup_s = time.perf_counter() - self._began_s
             if not saved:
@@ -89,12 +89,6 @@ class OneJobLoop(MasterLoop):
 
     def _on_verdict(self, job: MasterJob) -> None:
         self.pool.notify()
-
-    def _switch_master(self, up: bool) -> None:
-        if up:
-            self._act(self._driver.restart_master(self.now()))
-        else:
-            self._driver.crash_master()
 
     def _act(self, mail: Mail) -> None:
         for job in self.jobs.values():

@@ -28,7 +28,7 @@ from mrsim_tcp.launching.launch import Launch
 from mrsim_tcp.launching.launchers import Launcher
 from mrsim_tcp.master.connection import WorkerConnection
 from mrsim_tcp.net import wire
-from mrsim_tcp.net.channel import HANDSHAKE_S, Background, Channel, Server
+from mrsim_tcp.net.channel import HANDSHAKE_S, Background, Channel, Server, until_set
 from mrsim_tcp.net.keys import contexts, make_key, read_key, write_key
 from mrsim_tcp.settings import TcpSettings
 
@@ -68,7 +68,7 @@ class WorkerPool:
         self.user: PoolUser | None = None
         self.jobs, self.queues = itertools.count(), itertools.count()  # give each its number
         self.background = Background(self.fail)
-        self._hosts = dict(zip(self.names, launcher.hosts, strict=False))
+        self.hosts = dict(zip(self.names, launcher.hosts, strict=False))
         self._listen = (settings.listen or launcher.listen or every_interface()).strip("[]")
         self._changed = asyncio.Event()
         self._failure: BaseException | None = None
@@ -85,9 +85,8 @@ class WorkerPool:
         settings, launcher = self._settings, self.launcher
         server = self._server = _listen_on(self._listen, settings.port or 0)
         self.port = server.port
-        hosts = [(name, self._hosts.get(name, Host("localhost"))) for name in self.names]
-        for name, host in hosts[: launcher.starts_at_once]:  # these start while the key is made
-            self._launch(name, host)
+        for name in self.names[: launcher.starts_at_once]:  # these start while the key is made
+            self._launch(name)
         self._key = _key_for(settings.key)
         self.background.start(
             server.serve(contexts(self._key, self.folder)[0], self._serve, self.background)
@@ -96,12 +95,12 @@ class WorkerPool:
             where = socket.gethostname() if self._listen in WILDCARDS else self._listen
             command = f"mrsim worker --master {written(where, self.port)} --key {settings.key}"
             print(f"Workers can join with: {command}", file=sys.stderr, flush=True)
-        for number, (name, host) in enumerate(hosts):
+        for number, name in enumerate(self.names):
             if number >= launcher.starts_at_once:
                 await self.until_joined([self.names[number - launcher.starts_at_once]])
-                self._launch(name, host)
+                self._launch(name)
             if name in self.launches:
-                self.launches[name].send(self._worker_options(name, host))
+                self.launches[name].send(self._worker_options(name))
         await self.until_joined(self.names)
 
     async def wait_for_all(self) -> None:
@@ -114,20 +113,22 @@ class WorkerPool:
         self._may_relaunch.remove(name)
         if not self._saved:  # a new folder, since the old supervisor may yet clean up
             self._id = secrets.token_hex(6)
-        host = self._hosts.get(name, Host("localhost"))
         self.launches[name].hang_up()
-        self._launch(name, host)
-        self.launches[name].send(self._worker_options(name, host))
+        self._launch(name)
+        self.launches[name].send(self._worker_options(name))
 
-    def _launch(self, name: str, host: Host) -> None:
+    def _host(self, name: str) -> Host:
+        return self.hosts.get(name, Host("localhost"))
+
+    def _launch(self, name: str) -> None:
         own = "127.0.0.1" if self._listen in WILDCARDS else self._listen
-        if command := self.launcher.command(host, (own, self.port)):
+        if command := self.launcher.command(self._host(name), (own, self.port)):
             loop = asyncio.get_running_loop()
             self.launches[name] = Launch(command, lambda: loop.call_soon_threadsafe(self.notify))
 
-    def _worker_options(self, name: str, host: Host) -> object:
+    def _worker_options(self, name: str) -> object:
         everywhere = self._listen in WILDCARDS
-        scratch = host.scratch or self._settings.scratch
+        scratch = self._host(name).scratch or self._settings.scratch
         if self._saved and self.launcher.local and not scratch:
             scratch = str(self._saved.folder)
         folder = f"mrsim-{self._id}-{name}"
@@ -169,9 +170,7 @@ class WorkerPool:
             if ready():
                 return
             self._changed.clear()
-            timer = asyncio.get_running_loop().call_later(0.25, self.notify)
-            await self._changed.wait()
-            timer.cancel()
+            await until_set(self._changed, 0.25)
 
     async def until_joined(self, names: list[str]) -> None:
         since_s = time.perf_counter()
@@ -184,7 +183,7 @@ class WorkerPool:
         if name in self._may_relaunch and self.launches[name].exited:
             self._relaunch(name)
         launch = self.launches.get(name)
-        who = f"{name} on {self._hosts[name].host}" if name in self._hosts else name
+        who = f"{name} on {self.hosts[name].host}" if name in self.hosts else name
         said = f"\n{launch.error_output}" if launch and launch.error_output else ""
         if launch and launch.exited:
             remedy = "" if launch.returncode == NO_FOLDER else self.launcher.remedy(said)

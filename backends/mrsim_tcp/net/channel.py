@@ -130,6 +130,13 @@ async def _within(timeout_s: float | None, operation: Awaitable[T]) -> T:
         raise Unreachable("the connection was closed") from None
 
 
+async def until_set(event: asyncio.Event, at_most_s: float) -> None:
+    """Wait for the event, and set it if the time runs out."""
+    timer = asyncio.get_running_loop().call_later(at_most_s, event.set)
+    await event.wait()
+    timer.cancel()
+
+
 class Background:
     """Coroutines that run in the background and end together. Errors go to `on_error`."""
 
