@@ -16,7 +16,8 @@ goes back through one attempt at a time, and then asks what held that attempt up
 - A rerun ran because an earlier attempt, or its output, was lost. The time from the fault until
   the master gave that attempt up is "noticing a failure", and the walk goes on through the lost
   attempt. If its output was lost long after it finished, it delayed nothing in between, so the walk
-  goes on through whichever attempt was running at the fault.
+  goes on through whichever attempt was running at the fault. After an attempt fails through no
+  fault of the job's code, the master waits up to a heartbeat to retry. That is "redone work".
 - Any other attempt waited only for a free slot, and before that for the job to start.
 
 A job that failed has no last commit. Its walk starts at the failed attempt that ended it, and not
@@ -234,6 +235,10 @@ class _Walk:
     def before_rerun(self, row: AttemptRow, lost: AttemptRow) -> AttemptRow | None:
         """Go back from a rerun's start to the fault or failure that made it necessary."""
         noticed_s = min(self.given_up_s(lost), self.now_s)
+        if lost.ended and lost.ended.outcome == "failed" and not lost.ended.by_user:
+            self.wait(noticed_s + self.trace.header.spec.timing.heartbeat_s, row)
+            why = "no replica of its split is in reach" if lost.ended.no_replica else "it failed"
+            self.back_to(noticed_s, REDONE, lost, f"{lost.task} waits to be tried again: {why}")
         self.wait(noticed_s, row)
         if fault := self.first_fault(lost, noticed_s):
             failed_s, what = fault

@@ -111,6 +111,17 @@ def test_a_crash_is_blamed_for_the_silence_and_the_work_that_it_lost():
     )
 
 
+def test_retries_of_an_unreadable_split_are_not_blamed_on_slots():
+    shape = {"cluster": {"replicas": 1}, "size": "10MB", "maps": 1, "reduces": 0}
+    holder = run(**shape).trace.attempts()["map-0.1"].worker
+    explanation = run(**shape, faults=[f.Crash(holder, 60, at_s=1)]).explain()
+    cause, time_s, _, note = explanation.rows()[0]
+    assert cause == "redone work"
+    assert time_s > 40
+    assert note == "map-0 waits to be tried again: no replica of its split is in reach"
+    assert explanation.parts["waiting for a slot"] < 1
+
+
 def test_a_backup_that_wins_by_a_crash_shows_no_straggler():
     given = {"maps": 4, "reduces": 0, "backups": Eager, "heartbeat_s": 1}
     worker = run(**given).trace.attempts()["map-0.1"].worker
