@@ -97,14 +97,13 @@ class SampleJob:
     submitted: Snapshot[Job]
 
     def map_all(self, backwards: bool = False) -> tuple[Answers, ValuesByKey]:
-        mapper = self.job.mapper
-        if isinstance(mapper, whole_task):
-            pairs = _call("mapper", mapper, [record[1:] for record in self.records], "")
+        if isinstance(self.job.mapper, whole_task):
+            pairs = self._emitted("mapper", [record[1:] for record in self.records])
             return _by_key(pairs), _grouped(pairs)
         answers: Answers = {}
         for place, key, value in self.records[:: -1 if backwards else 1]:
             where = f" at {place}, on the record {brief(value)}"
-            pairs = _call("mapper", mapper, [(key, value)], where)
+            pairs = self._emitted("mapper", [(key, value)], where)
             _grouped(pairs, where)
             # The shuffle keeps only the order within a key.
             pairs.sort(key=lambda pair: rank(canonical(pair[0])))
@@ -115,11 +114,15 @@ class SampleJob:
         records = [record[1:] for record in self.records]
         size = -(-len(records) // maps)
         splits = [records[start : start + size] for start in range(0, len(records), size)]
-        pairs = []
-        for split in splits:
-            with self.submitted.copy() as job:  # as each attempt of a real run does
-                pairs += _call("mapper", job.mapper, split, "")
+        pairs = [pair for split in splits for pair in self._emitted("mapper", split)]
         return self.reduce_all(self.combine_all(_grouped(pairs)))
+
+    def _emitted(self, role: str, records: list[Pair], where: str = "") -> list[Pair]:
+        """A `whole_task` function starts from fresh state, as in each attempt of a real run."""
+        if not isinstance(function := getattr(self.job, role), whole_task):
+            return _call(role, function, records, where)
+        with self.submitted.copy() as job:
+            return _call(role, getattr(job, role), records, where)
 
     def partition(self, keys: list[Any]) -> dict[str, int]:
         return {brief(key): ask_partitioner(self.job, key, _REDUCES) for key in keys}
@@ -133,11 +136,11 @@ class SampleJob:
 
     def reduce_all(self, groups: ValuesByKey, otherwise: bool = False) -> Answers:
         """`otherwise` takes the keys backwards, or shares them out between two tasks."""
-        keys, reducer = in_order(groups, order_for(self.job.sort_key, True)), self.job.reducer
-        if isinstance(reducer, whole_task):
+        keys = in_order(groups, order_for(self.job.sort_key, True))
+        if isinstance(self.job.reducer, whole_task):
             shares = [keys[::2], keys[1::2]] if otherwise else [keys]
             tasks = [[(key, groups[key]) for key in share] for share in shares]
-            return _by_key([pair for task in tasks for pair in _call("reducer", reducer, task, "")])
+            return _by_key([pair for task in tasks for pair in self._emitted("reducer", task)])
         answers: Answers = {}
         for key in keys[:: -1 if otherwise else 1]:
             answers[repr(key)] = self._reduce(key, groups[key])
@@ -147,7 +150,7 @@ class SampleJob:
         if self.job.reducer is None:
             return sorted(((key, value) for value in values), key=to_json)
         where = f", on the key {brief(key)}"
-        pairs = _call("reducer", self.job.reducer, [(key, values)], where) if values else []
+        pairs = self._emitted("reducer", [(key, values)], where) if values else []
         return sorted(pairs, key=to_json)
 
     def _combine(self, key: Any, values: list[Any]) -> list[Any]:

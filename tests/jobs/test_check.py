@@ -91,6 +91,19 @@ def test_a_skewed_key_matters_only_without_a_combiner(tmp_path, code, kinds):
 
 
 @pytest.mark.slow
+def test_a_whole_task_may_gather_in_a_global_since_each_attempt_has_its_own(tmp_path):
+    code = (
+        f"import mrsim\n{WORDS}totals = {{}}\n@mrsim.whole_task\ndef reducer(groups):\n"
+        "    totals.update((key, sum(values)) for key, values in groups)\n"
+        "    yield from totals.items()\n"
+    )
+    job, text = job_file(tmp_path, code, "a b c\nb c d a\n")
+    pairs = sorted(mrsim.run(job, text, reduces=3).pairs())
+    assert pairs == [("a", 2), ("b", 2), ("c", 2), ("d", 1)]
+    assert mrsim.check(job, text).findings == []
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", builtin_names())
 def test_built_in_jobs_are_clean(tmp_path, name):
     mrsim.write_sample(name, tmp_path)
