@@ -33,7 +33,9 @@ MAX_LOG_BYTES = 8 << 20  # in one call
 START_LIMIT_S = 10.0  # of CPU time, before the answer to Hello
 LOOK_S = 0.1
 IDLE_LOOKS, IDLE_LOOKS_AT_START = 15, 40
-# For a program that has hung before. Only Linux tells at once a sleeper from one short of CPU.
+# A program that has hung will probably hang in each test of a lab, so it gets less time from then
+# on. Only Linux can tell that quickly whether it sleeps, or just waits for a core.
+SHARE_AGAIN = 0.1  # of the limit on CPU time
 IDLE_LOOKS_AGAIN = 3 if sys.platform == "linux" else IDLE_LOOKS
 IDLE_CPU_S = 0.03  # an idle runtime's own threads take less than this, in all those looks
 SHOWN_CHARS = 300  # of a line
@@ -57,7 +59,7 @@ class ProgramProcess:
         self._log = TemporaryFile(buffering=0)  # noqa: SIM115 (it is read after the program's end)
         self._lock = threading.Lock()
         self.fault = ""  # why it can no longer be used
-        self.has_hung = has_hung  # in this process or an earlier one, with no answer given
+        self.has_hung = has_hung  # in this process or an earlier one
         self._calls, self._in_call = 0, False
         self._limits = START_LIMIT_S, IDLE_LOOKS_AT_START
         self._numbers = count(1)
@@ -72,7 +74,10 @@ class ProgramProcess:
         weakref.finalize(self, _close, self._child.stdin, self._child.stdout, self._log)
         threading.Thread(target=_watch, args=(weakref.ref(self),), daemon=True).start()
         self.can_copy = self._greet()
-        self._limits = call_limit_s, IDLE_LOOKS_AGAIN if has_hung else IDLE_LOOKS
+        self._limits = call_limit_s, IDLE_LOOKS
+        if has_hung:  # a runtime that starts slowly, as Java's does, is slow in its first calls too
+            start_s, _ = _activity(self._child.pid)
+            self._limits = min(call_limit_s, SHARE_AGAIN * call_limit_s + start_s), IDLE_LOOKS_AGAIN
 
     def _greet(self) -> bool:
         hello = self.ask(protocol.json_line(protocol.JsonHello()))
@@ -96,7 +101,7 @@ class ProgramProcess:
             return self._decode(request, self._exchange([request])[0])
 
     def ask_all(self, requests: Sequence[bytes]) -> list[protocol.JsonAnswer]:
-        """With one round trip for as many as a pipe holds. With more, both sides could block."""
+        """Send them in batches that fit in a pipe. A larger batch could block both sides."""
         batches: list[list[bytes]] = []
         size = _PIPE_BYTES
         for request in requests:
@@ -199,7 +204,9 @@ class ProgramProcess:
             if os.fstat(self._log.fileno()).st_size > MAX_LOG_BYTES:
                 return f"The program floods its log: over {MAX_LOG_BYTES >> 20} MB in one call."
             if cpu_s - start_s > limit_s:
-                return f"The program gave no answer in {limit_s:g} s of CPU time. {_LOOP}"
+                when = "in time, again" if self.has_hung else f"in {limit_s:g} s of CPU time"
+                self.has_hung = True
+                return f"The program gave no answer {when}. {_LOOP}"
             if looks > most_looks:
                 self.has_hung = True
                 return f"The program waits, and gives no answer. {_FLUSH}"

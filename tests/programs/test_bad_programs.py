@@ -89,6 +89,19 @@ def test_a_program_that_has_hung_is_not_waited_for_as_long_again(tmp_path, monke
         assert least < len(idle_looks) < least + 12
 
 
+@slow
+def test_a_program_that_has_looped_gets_less_time_and_is_still_served(tmp_path):
+    make = CoordinatorProgram(program(tmp_path, "while True: pass"), 1.0)
+    job, limits_s = JobSpec(maps=1, reduces=0), []
+    for says in ("in 1 s of CPU time", "in time, again"):
+        master = make(job)
+        assert master.handle(0.0, Tick()) == []
+        limits_s.append(master.process._limits[0])
+        with pytest.raises(MrsimError, match=says):
+            master.handle(1.0, Tick())
+    assert 0.1 <= limits_s[1] < limits_s[0]
+
+
 def test_an_error_shows_no_field_that_the_event_lacks(tmp_path):
     bad = "print(json.dumps({'error': 'no'} if request['event']['type'] == 'Done' else {}))"
     attempt = {"task": {"kind": "map", "index": 0}, "number": 1, "epoch": 0}
