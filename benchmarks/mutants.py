@@ -23,7 +23,7 @@ from mrsim.exploration.search import Search, run_search
 from mrsim.grading.bench import Bench, Failure
 from mrsim.grading.grader import case_of
 from mrsim.grading.lab import find_lab
-from mrsim.grading.trial import Run
+from mrsim.grading.trial import TrialRun
 
 HERE = Path(__file__).parent
 SOLUTIONS = HERE.parent / "tests" / "solutions"
@@ -140,7 +140,7 @@ class ThisProcess:
         self.folder = Path(folder)
 
     def run(self, trial):
-        run, file = Run(), self.folder / trial.file
+        run, file = TrialRun(), self.folder / trial.file
         try:
             player = master_makers(file)[0]
             run.value = copy.deepcopy(trial).perform(player, run.lines.append)

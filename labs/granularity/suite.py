@@ -8,7 +8,7 @@ from mrsim import Cluster
 from mrsim.cluster.faults import Slow
 from mrsim.grading.bench import Bench, Finding
 from mrsim.grading.lab import Lab
-from mrsim.grading.trial import Run, Trial
+from mrsim.grading.trial import Trial, TrialRun
 
 lab = Lab("Write the rule that picks M and R, for unseen clusters.", "2-3", ("granularity.py",))
 
@@ -55,7 +55,7 @@ def makespan_s(bench: Bench, s: SimpleNamespace, seed: int, maps: int, reduces: 
     return bench.baseline(trial, "none").makespan_s
 
 
-def is_a_choice(run: Run) -> Iterator[Finding]:
+def is_a_choice(run: TrialRun) -> Iterator[Finding]:
     match run.value:
         case [int(maps), int(reduces)] if 1 <= maps <= MAX_MAPS and 1 <= reduces <= MAX_REDUCES:
             return

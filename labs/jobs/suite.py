@@ -12,7 +12,7 @@ from mrsim.core import MAP, REDUCE
 from mrsim.grading.bench import Bench, Finding, Judge
 from mrsim.grading.judges import gives
 from mrsim.grading.lab import Lab
-from mrsim.grading.trial import Run, Trial
+from mrsim.grading.trial import Trial, TrialRun
 from mrsim.trace import Trace
 from mrsim.trace.records import Ended
 
@@ -57,9 +57,9 @@ def tasks(trace: Trace, kind: str) -> list[Ended]:
 
 
 def shuffles_at_most(limit: int, why: str) -> Judge:
-    """Of the last job."""
+    """It judges the last job of a chain."""
 
-    def judge(run: Run) -> Iterator[Finding]:
+    def judge(run: TrialRun) -> Iterator[Finding]:
         if (pairs := sum(ended.records_out for ended in tasks(run.trace, MAP))) > limit:
             yield Finding(
                 f"The maps sent {pairs:,} pairs to the reduces. {limit:,} would do: {why}."
@@ -193,7 +193,7 @@ def total_order(bench: Bench) -> None:
     sort_trial(bench, 3)
 
 
-def even_parts(run: Run) -> Iterator[Finding]:
+def even_parts(run: TrialRun) -> Iterator[Finding]:
     sizes = [ended.records_out for ended in tasks(run.trace, REDUCE)]
     if max(sizes) > 1.75 * fmean(sizes):
         yield Finding(f"The parts hold {', '.join(map(str, sorted(sizes)))} pairs.")

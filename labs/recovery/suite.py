@@ -12,7 +12,7 @@ from mrsim.grading.bench import Bench, Finding
 from mrsim.grading.conduct import judged_scenario as scenario
 from mrsim.grading.conduct import search_schedules
 from mrsim.grading.lab import Lab
-from mrsim.grading.trial import Run
+from mrsim.grading.trial import TrialRun
 from mrsim.trace import AttemptRow
 from mrsim.trace.records import Exchange
 
@@ -78,7 +78,7 @@ def crash_after_crash(bench: Bench) -> None:
     job.run(faults=[MasterCrash(DOWN_S, at_fraction=f) for f in (0.2, 0.55, 0.9)])
 
 
-def writes_little(run: Run) -> Iterator[Finding]:
+def writes_little(run: TrialRun) -> Iterator[Finding]:
     spec = run.trace.header.spec
     commands = (command for exchange in run.trace.of(Exchange) for command in exchange.commands)
     size = sum(len(json.dumps(c["data"])) for c in commands if c["type"] == "Checkpoint")

@@ -53,7 +53,7 @@ def reduce_case(rng: Random, maps: int, pairs: int, **more: Any) -> TaskCase:
 
 
 def falling(case: TaskCase) -> TaskCase:
-    """With numbers that fall, so that a sort by value shows. They are a map's labels too."""
+    """The case with its values in falling order, so that a sort by value gives a wrong answer."""
     if case.kind == MAP:
         return replace(case, inputs=(tuple((99 - n, line) for n, line in case.inputs[0]),))
     return replace(case, inputs=tuple(tuple((k, 99 - n) for k, n in own) for own in case.inputs))
@@ -284,7 +284,7 @@ def cut_short(bench: Bench) -> str:
 
 
 def with_faults(rng: Random, case: TaskCase, each: int) -> TaskCase:
-    """With this many faults, of any kinds, for each map's output."""
+    """The case with `each` faults, of any kinds, in the fetches of each map's output."""
     faults = []
     for map, pairs in enumerate(case.inputs):
         for at in sorted(rng.choices(range(len(as_file(pairs))), k=each)):

@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from mrsim import units
 from mrsim.core.backups import DEFAULT_BACKUPS
 from mrsim.core.placement import DEFAULT_PLACEMENT
@@ -12,7 +14,7 @@ from mrsim.errors import MrsimError
 from mrsim.exploration.candidate import Copying
 from mrsim.exploration.isolation import OwnRandom, stopping_endless_calls, unattended
 from mrsim.exploration.rules import WAIVABLE
-from mrsim.exploration.schedule import FAULT_NAMES, Schedule
+from mrsim.exploration.schedule import FAULT_NAMES, Schedule, Shape
 from mrsim.exploration.search import Exploration, Search, replayed, search_coordinator, tiny_job
 from mrsim.exploration.world import BareWorld
 from mrsim.files import suggest
@@ -49,25 +51,16 @@ def explore(
     two. With `replay`, it only follows that schedule.
     """
     fresh, quick = master_makers(coordinator, placement, backups)
-    waived = waived_rules(waive)
-    if coordinator is None:
-        waived += waived_for(placement, backups)
-    waived = tuple(dict.fromkeys(waived))
+    waived = waived_rules(waive, coordinator, placement, backups)
     with OwnRandom():
         if replay is not None:
-            schedule = replay if isinstance(replay, Schedule) else Schedule.load(replay)
-            waived = tuple(dict.fromkeys((*schedule.waived, *waived)))
-            schedule = Schedule(shape=schedule.shape, waived=waived, steps=schedule.steps)
+            schedule = schedule_from(replay, waived)
             found = replayed(Copying(fresh), schedule)
-            return Exploration(
-                Search((), waived=waived), counterexample=found, replayed=1, make=fresh
-            )
-        sizes = {"machines": machines, "maps": maps, "reduces": reduces}
-        given = {
-            name: whole_number(name, size, name != "reduces", 8)
-            for name, size in sizes.items()
-            if size is not None
-        }
+            search = Search((), waived=schedule.waived)
+            return Exploration(search, counterexample=found, replayed=1, make=fresh)
+        shapes: tuple[Shape, ...] = tiny_job(), tiny_job(reduces=0)
+        if (machines, maps, reduces) != (None, None, None):
+            shapes = (job_of(machines=machines, maps=maps, reduces=reduces),)
         notes = []
         with unattended(), stopping_endless_calls():
             chosen = FAULT_NAMES if kinds is None else _names(kinds, FAULT_NAMES, "kind of fault")
@@ -76,7 +69,7 @@ def explore(
                 notes.append("The master was never crashed, because it says no Checkpoint.")
             search = Search(
                 kinds=chosen,
-                shapes=(tiny_job(**given),) if given else (tiny_job(), tiny_job(reduces=0)),
+                shapes=shapes,
                 max_faults=whole_number("max_faults", max_faults, 0, 100),
                 samples=whole_number("samples", samples, 0, 10**9),
                 seed=whole_number("seed", seed, 0, 2**64),
@@ -89,21 +82,34 @@ def explore(
     return result
 
 
-def waived_rules(waive: str | Iterable[str]) -> tuple[str, ...]:
-    return _names(waive, WAIVABLE, "rule that can be waived")
+def job_of(**sizes: int | None) -> Shape:
+    given = {name: size for name, size in sizes.items() if size is not None}
+    return tiny_job(**{k: whole_number(k, v, int(k != "reduces"), 8) for k, v in given.items()})
 
 
-def waived_for(placement: Any = None, backups: Any = None) -> tuple[str, ...]:
-    """What the handout forbids, and these policies of mrsim's own master are there to do."""
-    waived = () if str(backups or DEFAULT_BACKUPS).lower() == "none" else ("one-attempt",)
-    eager = str(placement or DEFAULT_PLACEMENT).lower() in ("blind", "locality")
-    return waived if eager else (*waived, "busy")
+def schedule_from(given: str | Path | Schedule, waived: tuple[str, ...]) -> Schedule:
+    """The given or saved schedule, with these rules waived too."""
+    schedule = given if isinstance(given, Schedule) else Schedule.load(given)
+    return replace(schedule, waived=tuple(dict.fromkeys(schedule.waived + waived)))
+
+
+def waived_rules(
+    waive: str | Iterable[str], coordinator: Any, placement: Any = None, backups: Any = None
+) -> tuple[str, ...]:
+    """The rules named, and for mrsim's own master those that its policies break on purpose."""
+    waived = _names(waive, WAIVABLE, "rule that can be waived")
+    if coordinator is None and str(backups or DEFAULT_BACKUPS).lower() != "none":
+        waived += ("one-attempt",)
+    waits = str(placement or DEFAULT_PLACEMENT).lower() not in ("blind", "locality")
+    if coordinator is None and waits:
+        waived += ("busy",)
+    return tuple(dict.fromkeys(waived))
 
 
 def master_makers(
     coordinator: Any, placement: Any = None, backups: Any = None
 ) -> tuple[MasterFactory, MasterFactory]:
-    """One whose masters share nothing, and a quicker one whose masters share their class."""
+    """A factory whose masters share nothing, and a quicker one where they share a class."""
     given = {"coordinator": coordinator, "placement": placement, "backups": backups}
     with OwnRandom():  # a file may call `random.seed` as it loads
         make = master_factory(Settings.of(given))
@@ -131,8 +137,8 @@ def _names(given: str | Iterable[str], known: tuple[Any, ...], what: str) -> tup
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
     try:
-        return units.whole(int(low), high)(value)
+        return units.whole(low, high)(value)
     except ValueError:
         raise MrsimError(
-            f"{name} is {value!r}. Give a whole number from {low:d} to {high:,}."
+            f"{name} is {value!r}. Give a whole number from {low} to {high:,}."
         ) from None

@@ -9,7 +9,9 @@ it ran in: only the coordinator's answers are handed over, and the search is mad
 """
 
 import random
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
+from contextlib import suppress
+from copy import deepcopy
 from typing import Any, Protocol
 
 import msgspec
@@ -24,6 +26,8 @@ from mrsim.runtime.masters import MasterFactory
 from mrsim.trace.replay import decode_outputs
 from mrsim.usercode.errors import user_traceback
 
+MAX_ANSWERS = 200_000  # that `Replaying` remembers
+
 
 class NoAnswer(Exception):
     """The coordinator raised an error, or said something that is no command."""
@@ -32,6 +36,7 @@ class NoAnswer(Exception):
 # A candidate may have a method `foresee`. It gets the time, the event that `handle` is about to
 # get, and those that are sure to follow unless the job ends, so that it can ask for all at once.
 Foresight = Callable[[float, Any, Iterable[Any]], None]
+Call = tuple[float, m.Event, list[m.Command]]  # of `handle`, with its answer
 
 
 class Candidate(Protocol):
@@ -66,8 +71,11 @@ class Copying:
             raise NoAnswer(f"{user_traceback(error)}\nThe master could not be made.") from None
 
     def handle(self, now: float, event: m.Event) -> list[m.Command]:
-        if type(event) is m.Done:  # the master may add to the counters that it is given
+        # The master may change what it is given, and the event may be needed again.
+        if type(event) is m.Done:
             event = msgspec.structs.replace(event, counters=dict(event.counters))
+        elif type(event) is m.Restarted:
+            event = m.Restarted(deepcopy(event.checkpoints))
         try:
             given = self.master.handle(now, event)
             if not given:
@@ -83,6 +91,15 @@ class Copying:
         except (Exception, SystemExit) as error:
             what = error if isinstance(error, BadCommand | MrsimError) else user_traceback(error)
             raise NoAnswer(f"{what}\nThe master was handling {event}.") from None
+
+    def start_again(self, job: JobSpec, calls: Sequence[Call]) -> None:
+        """Bring a new master to where an earlier one was after these calls."""
+        # An error that is new this time comes of state outside the master. Any counterexample
+        # that follows from it is checked against a fresh master.
+        with suppress(NoAnswer):
+            self.start(job)
+            for now, event, _ in calls:
+                self.handle(now, event)
 
     def save(self) -> Any:
         return self.job, SavedState(self.master), random.getstate()
@@ -104,31 +121,43 @@ def _through_json(data: Any) -> Any:
 
 
 class Replaying:
-    """Its state is the events that the present master has had, so only equal histories merge."""
+    """Its state is the events that the present master has had, so only equal histories merge.
 
-    def __init__(self, inner: Candidate) -> None:
-        """Only `start` and `handle` of `inner` are used."""
+    It remembers answers, and makes the master again only when there is something new to ask.
+    """
+
+    def __init__(self, inner: Copying) -> None:
         self._inner = inner
+        self._answers: dict[int, list[m.Command]] = {}  # by the hash of the events so far
 
     def start(self, job: JobSpec) -> None:
-        self._job, self._history = job, list[tuple[float, bytes]]()
+        if job.epoch == 0:  # a new world, whose job may be another
+            self._answers.clear()
+        self._job, self._calls, self._hash = job, list[Call](), job.epoch
+        self._live: int | None = self._hash  # the history that the real master has had
         self._inner.start(job)
 
     def handle(self, now: float, event: m.Event) -> list[m.Command]:
-        self._history.append((now, msgspec.json.encode(event)))
-        return self._inner.handle(now, event)
+        after = hash((self._hash, now, _encode(event)))
+        if after not in self._answers:
+            if self._live != self._hash:
+                self._inner.start_again(self._job, self._calls)
+            self._live = None  # an error leaves the master in no known state
+            self._answers[after], self._live = self._inner.handle(now, event), after
+        self._calls.append((now, event, self._answers[after]))
+        self._hash = after
+        return self._answers[after]
 
     def save(self) -> Any:
-        return self._job, tuple(self._history)
+        return self._job, tuple(self._calls), self._hash
 
     def restore(self, saved: Any) -> None:
-        self._job, self._history = saved[0], list(saved[1])
-        self._inner.start(self._job)
-        for now, event in self._history:
-            self._inner.handle(now, _decode_event(event))
+        self._job, self._calls, self._hash = saved[0], list(saved[1]), saved[2]
+        if len(self._answers) > MAX_ANSWERS:
+            self._answers.clear()
 
     def fingerprint(self) -> int:
-        return hash((self._job.epoch, *self._history))
+        return self._hash
 
 
 class Recording:
@@ -202,6 +231,5 @@ class Playback:
 
 _ILL_FORMED = "The record of the coordinator's answers is not well formed"
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
-_decode_event = msgspec.json.Decoder(m.Event).decode
 _Answer = list[m.Command] | int | str | None
 _decode_answer = msgspec.json.Decoder(_Answer, dec_hook=decode_outputs).decode

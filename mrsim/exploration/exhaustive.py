@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from mrsim.core import messages as m
 from mrsim.exploration.candidate import Candidate
 from mrsim.exploration.schedule import Shape, WorldStep
-from mrsim.exploration.world import BareWorld, Broken, message_faults
+from mrsim.exploration.world import BareWorld, Broken
 
 
 def durations(shape: Shape) -> tuple[int, int]:
@@ -98,13 +98,14 @@ def exhaust(
 
 
 def _faults(world: BareWorld) -> Iterator[WorldStep]:
-    """Those that can affect the usual next step."""
+    """The faults that can affect the usual next step."""
     beats = durations(world.shape)
     name, message = world.in_flight[0] if world.in_flight else ("", None)
     to_worker = isinstance(message, m.Order)
     steps: list[WorldStep] = []
     if name:
-        steps += message_faults("", beats)
+        steps.append(WorldStep("drop"))
+        steps += [WorldStep(fate, beats=n) for n in (0, *beats) for fate in ("delay", "repeat")]
     for worker in world.machines:
         # A partition shows only in fetches, which take place as time passes. A failure sends a
         # report, whose place among the other messages matters.

@@ -1,13 +1,14 @@
 """Keeping a coordinator's endless loops, prints and random numbers from the program around it."""
 
-import os
+import io
 import random
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from pathlib import Path
+from typing import Any
 
 from mrsim.exploration.candidate import Copying
+from mrsim.trace.retelling import PRINTED_CHARS
 from mrsim.usercode.timeout import CallLimit
 
 CALL_LIMIT_S = 2.0  # of CPU time
@@ -37,13 +38,38 @@ class OwnRandom:
         random.setstate(state)
 
 
+class OutputTail(io.BufferedIOBase):
+    """What stands behind standard output. It keeps only the end of what is written."""
+
+    name = "<stdout>"
+    _kept = b""
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return 1
+
+    def close(self) -> None:
+        """It outlives any wrapper that the student's code puts round it."""
+
+    def write(self, data: Any) -> int:
+        self._kept = (self._kept + bytes(data[-4 * PRINTED_CHARS :]))[-4 * PRINTED_CHARS :]
+        return len(data)
+
+    def text(self) -> str:
+        return self._kept.decode(errors="replace")[-PRINTED_CHARS:]
+
+
 @contextmanager
-def unattended() -> Iterator[None]:
-    """A `print` or a `breakpoint` that is left in would be met a million times."""
+def unattended() -> Iterator[OutputTail]:
+    """Hides prints and skips each `breakpoint`, since a search may meet them a million times."""
+    printed = io.TextIOWrapper(
+        tail := OutputTail(), "utf-8", "backslashreplace", "\n", write_through=True
+    )
     hook, sys.breakpointhook = sys.breakpointhook, lambda *_, **__: None
     try:
-        nowhere = Path(os.devnull).open("w", encoding="utf-8", errors="replace")  # noqa: SIM115
-        with nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
-            yield
+        with redirect_stdout(printed), redirect_stderr(printed):
+            yield tail
     finally:
         sys.breakpointhook = hook

@@ -624,12 +624,12 @@ class Monitor:
         return any(map(self._at_limit, self.failures))
 
     def _doubt(self, attempt: Attempt, worker: KnownWorker) -> None:
-        """What is put on a worker that may be given up goes with that worker."""
+        """If the master may count this worker as failed, it may give up this attempt too."""
         if worker.mistaken or worker.beat_s <= self.now - self._timeout_s + ROUNDING_S:
             self._excuse(attempt, f"{self.attempts[attempt].worker} may have failed")
 
     def _excuse(self, attempt: Attempt, why: str) -> None:
-        """Its worker has failed, as far as a master can tell."""
+        """Allow a Kill, or a Revoke of its output, since the attempt's worker seems to be dead."""
         known = self.attempts[attempt]
         known.may_kill = known.may_kill or why
         if self._on_disk(attempt) and not known.may_revoke:

@@ -2,10 +2,11 @@
 
 The Go and Java starters can copy a master and hash its state, so a search goes back to an earlier
 state with one request, and merges equal states as it does in Python. Any other program is given
-the earlier events again, in batches, and only when it is about to be asked something new.
+the earlier events again, in batches.
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 from mrsim.core import messages as m
 from mrsim.core.names import JobSpec
 from mrsim.errors import MrsimError
-from mrsim.exploration.candidate import Copying, NoAnswer
+from mrsim.exploration.candidate import Call, Copying, NoAnswer
 from mrsim.exploration.states import CannotCopy
 from mrsim.files import writing
 from mrsim.programs import protocol
@@ -50,6 +51,14 @@ class CopyingProgram(Copying):
                 raise ProgramStopped(self.master.process.fault) from None
             raise
 
+    def start_again(self, job: JobSpec, calls: Sequence[Call]) -> None:
+        self.start(job)
+        self.master.send_ahead([call[:2] for call in calls])
+        with suppress(MrsimError, NotImplementedError):
+            if all(self.master.handle(now, event) == said for now, event, said in calls):
+                return
+        raise MrsimError(UNREPEATABLE)
+
     def save(self) -> Any:
         return self.job, _given(self.master.copy())
 
@@ -66,8 +75,8 @@ class BatchingProgram(CopyingProgram):
     def foresee(self, now: float, event: m.Event, following: Iterable[m.Event]) -> None:
         if not self.master.is_ahead and (more := list(following)):
             try:
-                self.master.send_ahead(now, [event, *more])
-            except ProgramStopped:  # perhaps at an event after the job's end. The next way tells.
+                self.master.send_ahead([(now, each) for each in (event, *more)])
+            except ProgramStopped:  # perhaps after the job's end, so search again without batches
                 raise CannotCopy("the program stopped in a batch") from None
 
 
@@ -75,72 +84,6 @@ def _given(answer: Any) -> Any:
     if answer is None:
         raise CannotCopy("the program says so")
     return answer
-
-
-class _History:
-    """The events that a master has had, as a node in the tree of all that have been tried."""
-
-    __slots__ = ("before", "commands", "event", "following", "now")
-
-    def __init__(self, before: "_History | None", now: float, event: Any, commands: Any) -> None:
-        self.before, self.now, self.event, self.commands = before, now, event, commands
-        self.following: list[_History] = []
-
-
-class ReplayingProgram:
-    """Only equal histories merge. An event that a history has had before costs nothing."""
-
-    def __init__(self, program: CoordinatorProgram) -> None:
-        self._inner = CopyingProgram(program)
-        self._roots: list[tuple[JobSpec, _History]] = []
-        self._live: _History | None = None  # where the program's master stands
-
-    def start(self, job: JobSpec) -> None:
-        if job.epoch == 0:
-            self._roots.clear()  # a new world, which never goes back to an earlier one
-        self._job = job
-        root = next((root for known, root in self._roots if known == job), None)
-        self._at = root or _History(None, 0.0, None, None)
-        if root is None:
-            self._roots.append((job, self._at))
-
-    def handle(self, now: float, event: m.Event) -> list[m.Command]:
-        at = self._at
-        for known in at.following:
-            if known.now == now and known.event == event:
-                self._at = known
-                return list(known.commands)
-        if self._live is not at:
-            self._catch_up()
-        self._live = None  # an error leaves the master in no known state
-        commands = self._inner.handle(now, event)
-        self._live = self._at = _History(at, now, event, commands)
-        at.following.append(self._at)
-        return list(commands)
-
-    def _catch_up(self) -> None:
-        path, node = list[_History](), self._at
-        while node.before:
-            path.insert(0, node)
-            node = node.before
-        self._inner.start(self._job)
-        try:
-            again = self._inner.master.handle_all([(each.now, each.event) for each in path])
-        except ProgramStopped:
-            raise
-        except (MrsimError, NotImplementedError):
-            again = []
-        if again != [each.commands for each in path]:
-            raise MrsimError(UNREPEATABLE)
-
-    def save(self) -> Any:
-        return self._job, self._at
-
-    def restore(self, saved: Any) -> None:
-        self._job, self._at = saved
-
-    def fingerprint(self) -> int:
-        return id(self._at)
 
 
 def save_requests(program: Path, job: JobSpec, exchanges: Sequence[Exchange]) -> str:

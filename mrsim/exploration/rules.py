@@ -32,7 +32,7 @@ RULES = {
     "checkpoints": "A new master keeps the commits that stood when the old one crashed.",
 }
 
-# The rest keep the job's output right, or the monitor's own books.
+# The other rules cannot be waived: the job's output or the monitor's own records depend on them.
 WAIVABLE = (
     "no-waste", "one-attempt", "results", "busy", "silence", "limit", "lost-output", "unlisted",
     "strays", "restart", "fetch",

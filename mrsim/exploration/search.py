@@ -1,9 +1,7 @@
 """A whole search: every schedule of some tiny jobs, then random ones, and what came of it."""
 
-import io
 import math
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any, TypeVar
@@ -15,7 +13,8 @@ from mrsim.exploration.candidate import Candidate, Copying, Replaying
 from mrsim.exploration.debugger.diagram import MessageDiagram
 from mrsim.exploration.debugger.scenes import Complaint
 from mrsim.exploration.exhaustive import Exhaustion, durations, exhaust
-from mrsim.exploration.programs import BatchingProgram, CopyingProgram, ReplayingProgram
+from mrsim.exploration.isolation import unattended
+from mrsim.exploration.programs import BatchingProgram, CopyingProgram
 from mrsim.exploration.replay import TracedWorld, follow
 from mrsim.exploration.rules import RULES, Breach
 from mrsim.exploration.sampling import MAX_MAPS, MAX_REDUCES, MAX_WORKERS, random_schedule
@@ -26,7 +25,7 @@ from mrsim.exploration.world import Broken
 from mrsim.programs.master import CoordinatorProgram
 from mrsim.runtime.masters import MasterFactory
 from mrsim.trace import Trace
-from mrsim.trace.retelling import PRINTED_CHARS, FaultNote, printed_section, retell, section
+from mrsim.trace.retelling import FaultNote, printed_section, retell, section
 
 REDRAWS, ENOUGH_ALIKE = 300, 10  # schedules drawn to find a smaller counterexample, and kept
 REPEATS = 50  # tries at showing a counterexample again
@@ -229,10 +228,15 @@ def run_search(candidate: Candidate, search: Search) -> Exploration:
 
 
 def _repeated(candidate: Candidate, broken: Broken) -> Counterexample | None:
-    """A run from the start that breaks the same rule. Go loops over a map in a random order."""
+    """A run from the start that breaks the same rule, with what the coordinator prints in it.
+
+    It may take several tries, since Go loops over a map in a random order.
+    """
     for _ in range(REPEATS):
-        again = replayed(candidate, broken.schedule, capture=True)
+        with unattended() as printed:
+            again = replayed(candidate, broken.schedule)
         if again and again.rule == broken.breach.rule:
+            again.printed = printed.text()
             return again
     return None
 
@@ -267,16 +271,7 @@ def _size(broken: Broken) -> tuple[int, int]:
     return broken.schedule.faults, len(broken.schedule.steps)
 
 
-def replayed(
-    candidate: Candidate, schedule: Schedule, capture: bool = False
-) -> Counterexample | None:
-    """Follow one schedule. With `capture`, what the coordinator prints is kept and not shown."""
-    if capture:
-        with redirect_stdout(printed := io.StringIO()), redirect_stderr(printed):
-            found = replayed(candidate, schedule)
-        if found:
-            found.printed = printed.getvalue()[-PRINTED_CHARS:]
-        return found
+def replayed(candidate: Candidate, schedule: Schedule) -> Counterexample | None:
     world = TracedWorld(schedule.shape, candidate, schedule.waived)
     follow(world, schedule)
     if world.breach is None:
@@ -300,7 +295,7 @@ def search_coordinator(
         (Replaying(Copying(fresh)), f"{slower} keeps state outside its object."),
     ]
     if isinstance(fresh, CoordinatorProgram):
-        by_replay = ReplayingProgram(fresh), inexact
+        by_replay = Replaying(CopyingProgram(fresh)), inexact
         ways = [(BatchingProgram(fresh), ""), (CopyingProgram(fresh), ""), by_replay]
     for way, note in ways:
         candidate = wrap(way)
@@ -312,7 +307,8 @@ def search_coordinator(
         found = result.counterexample
         if found is None or (found.trace and isinstance(fresh, CoordinatorProgram)):
             break
-        again = replayed(Copying(fresh), found.schedule, capture=True)
+        with unattended():
+            again = replayed(Copying(fresh), found.schedule)
         if found.trace and again and again.breach == found.breach:
             break
     return result, candidate

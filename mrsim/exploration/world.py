@@ -155,7 +155,7 @@ class BareWorld:
             self._strike(step)
 
     def position(self, words: str) -> int:
-        """That of the oldest message in flight that these words name, or -1."""
+        """The index in `in_flight` of the oldest message that these words name, or -1."""
         if not words:
             return 0 if self.in_flight else -1
         named = (at for at, (_, message) in enumerate(self.in_flight) if in_words(message) == words)
@@ -411,13 +411,6 @@ class BareWorld:
         return ours, 0 if self.master_until > beat else self.candidate.fingerprint()
 
 
-def message_faults(message: str, beats: Sequence[int]) -> Iterator[WorldStep]:
-    yield WorldStep("drop", message)
-    for each in (0, *beats):
-        yield WorldStep("delay", message, beats=each)
-        yield WorldStep("repeat", message, beats=each)
-
-
 def _counters(attempt: Attempt) -> dict[str, int]:
     """They differ between attempts, so that a sum shows which one was counted."""
     task = attempt.task
@@ -425,7 +418,7 @@ def _counters(attempt: Attempt) -> dict[str, int]:
 
 
 def _attributes(value: Any) -> Any:
-    """For a fingerprint. The order of a set differs between processes, so it is sorted."""
+    """An object's attributes, to hash. A set's order differs between processes, so it is sorted."""
     return [
         sorted(map(msgspec.msgpack.encode, each)) if type(each) is set else each
         for name, each in vars(value).items()

@@ -2,53 +2,45 @@
 
 import shutil
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import msgspec
 from platformdirs import user_cache_path
 
-from mrsim.grading.trial import Run, Trial
+from mrsim.grading.trial import Trial, TrialRun
 from mrsim.trace import Summary, summarise
 from mrsim.usercode.fingerprint import fingerprint
 
-T = TypeVar("T")
-
-_known: dict[str, Any] = {}  # a class shares them
+_known: dict[str, Any] = {}  # shared by all the submissions of a class
 
 
-def baseline(trial: Trial, player: Any, keep: bool) -> Summary:
-    """With `keep` it is stored, for a student who grades the same scenarios again and again."""
-    return _once(trial, player, keep, Summary, lambda: _simulated(trial, player))
+def baseline(trial: Trial, player: Any, keep: bool, kind: Any = Summary) -> Any:
+    """The summary of the trial's trace, or if it has none its value, which is a `kind`.
 
-
-def baseline_value(trial: Trial, player: Any, keep: bool, kind: type[T]) -> T:
-    return _once(trial, player, keep, kind, lambda: trial.perform(player, lambda line: None))
-
-
-def _once(trial: Trial, player: Any, keep: bool, kind: type[T], make: Callable[[], T]) -> T:
+    With `keep` it is stored, for a student who grades the same scenarios again and again.
+    """
     key = fingerprint((trial, player, keep))
     if key not in _known:
-        _known[key] = _kept(key, kind, make) if keep else make()
-    return cast(T, _known[key])
+        _known[key] = _stored(key, trial, player, kind) if keep else _performed(trial, player)
+    return _known[key]
 
 
-def _simulated(trial: Trial, player: Any) -> Summary:
-    run = Run()
-    trial.perform(player, run.lines.append)
-    return summarise(run.trace)
+def _performed(trial: Trial, player: Any) -> Any:
+    run = TrialRun()
+    value = trial.perform(player, run.lines.append)
+    return summarise(run.trace) if run.lines else value
 
 
-def _kept(key: str, kind: type[T], make: Callable[[], T]) -> T:
+def _stored(key: str, trial: Trial, player: Any, kind: Any) -> Any:
     path = _folder() / f"{key}.json"
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(path.read_bytes(), type=kind)
-    made = make()
+    made = _performed(trial, player)
     with suppress(OSError):  # without a cache it is only slower
         if not path.parent.is_dir():
             shutil.rmtree(path.parent.parent, ignore_errors=True)  # those of other versions
@@ -59,7 +51,7 @@ def _kept(key: str, kind: type[T], make: Callable[[], T]) -> T:
 
 @cache
 def _folder() -> Path:
-    """Its name is its version: it changes with any code that a simulation depends on."""
+    """The cache's folder, whose name changes with any code that a simulation depends on."""
     stamps = [sys.version, *map(version, ("networkx", "numpy", "simpy"))]
     for folder in simulator_folders():
         stamps += [f"{file} {file.stat().st_mtime_ns}" for file in sorted(folder.rglob("*.py"))]
@@ -68,6 +60,6 @@ def _folder() -> Path:
 
 
 def simulator_folders() -> list[Path]:
-    """Those of the packages that grading needs."""
+    """The folders of the packages that grading needs."""
     specs = map(find_spec, ("mrsim", "mrsim_sim"))
     return [Path(spec.origin).parent for spec in specs if spec and spec.origin]

@@ -9,9 +9,9 @@ from typing import Any, NoReturn, TypeVar
 
 from mrsim.cluster.faults import Fault
 from mrsim.exploration.rules import RULES
-from mrsim.grading.baselines import baseline, baseline_value
+from mrsim.grading.baselines import baseline
 from mrsim.grading.student.process import StudentProcess
-from mrsim.grading.trial import Run, Trial
+from mrsim.grading.trial import Trial, TrialRun
 from mrsim.trace import Summary, Trace, check
 from mrsim.trace.retelling import FaultNote
 from mrsim.trace.rules import TRACE_RULES
@@ -31,7 +31,7 @@ class Finding:
     heading: str = ""  # in place of "Broken rule: ...", where that is not how people would put it
 
 
-Judge = Callable[[Run], Iterable[Finding]]
+Judge = Callable[[TrialRun], Iterable[Finding]]
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Failure(Exception):
 
     finding: Finding
     trial: Trial | None = None
-    run: Run | None = None
+    run: TrialRun | None = None
     faults_drawn: int = 0  # before shrinking
     fault_notes: Sequence[FaultNote] | None = None  # where the trace's own records will not do
 
@@ -52,10 +52,10 @@ class Bench:
         self.folder = process.folder
         self.rng = Random(case)  # a test takes all its random choices from here
 
-    def run(self, trial: Trial, *judges: Judge, may_fail: bool = False) -> Run:
+    def run(self, trial: Trial, *judges: Judge, may_fail: bool = False) -> TrialRun:
         """Run a trial. Fails the test unless the job ends well, by the rules and by each judge."""
 
-        def verdict(trial: Trial) -> tuple[Run, int, Finding | None]:
+        def verdict(trial: Trial) -> tuple[TrialRun, int, Finding | None]:
             run = self._process.run(trial)
             return (run, *_first_finding(trial, run, judges, may_fail))
 
@@ -77,15 +77,14 @@ class Bench:
             run, finding = (again, found) if found else (run, finding)
         raise Failure(finding, trial, run, drawn)
 
-    def baseline(self, trial: Trial, player: Any) -> Summary:
-        """The same trial with `player` in the student's place, run by the grader itself."""
-        return baseline(trial, player, keep=self._public)
+    def baseline(self, trial: Trial, player: Any, kind: Any = Summary) -> Any:
+        """The same trial with `player` in the student's place, run by the grader itself.
 
-    def baseline_value(self, trial: Trial, player: Any, kind: type[T]) -> T:
-        """The same, for a trial that gives a value and no trace."""
-        return baseline_value(trial, player, self._public, kind)
+        It gives a summary of the trace. For a trial with a value and no trace, name its `kind`.
+        """
+        return baseline(trial, player, self._public, kind)
 
-    def fail(self, text: str, trial: Trial | None = None, run: Run | None = None) -> NoReturn:
+    def fail(self, text: str, trial: Trial | None = None, run: TrialRun | None = None) -> NoReturn:
         """Fail the test for a reason that no single run shows, with a run as the example."""
         raise Failure(Finding(text), trial, run, len(trial.faults) if trial else 0)
 
@@ -107,7 +106,7 @@ def fewest_faults(faults: tuple[T, ...], fails: Callable[[tuple[T, ...]], bool])
 
 
 def _first_finding(
-    trial: Trial, run: Run, judges: Sequence[Judge], may_fail: bool
+    trial: Trial, run: TrialRun, judges: Sequence[Judge], may_fail: bool
 ) -> tuple[int, Finding | None]:
     """The earliest finding, which is nearest the cause, and its judge's index (-1 for a rule)."""
     found = [(-1, finding) for trace in run.traces if (finding := _broken_rule(trace, trial, run))]
@@ -119,7 +118,7 @@ def _first_finding(
     return min(found, key=lambda f: math.inf if f[1].t is None else f[1].t, default=(0, None))
 
 
-def _raised(run: Run) -> bool:
+def _raised(run: TrialRun) -> bool:
     end = run.trace.end
     return run.cut_short or end is None or end.outcome == "broken"
 
@@ -128,7 +127,7 @@ def _gave_up(trace: Trace) -> bool:
     return trace.end is not None and trace.end.outcome == "failed"
 
 
-def _broken_rule(trace: Trace, trial: Trial, run: Run) -> Finding | None:
+def _broken_rule(trace: Trace, trial: Trial, run: TrialRun) -> Finding | None:
     for violation in check(trace):
         text, rule = violation.detail, TRACE_RULES[violation.rule]
         if violation.rule == "ends" and trace.end:

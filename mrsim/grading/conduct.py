@@ -18,11 +18,11 @@ from mrsim.exploration.candidate import Copying, Playback, Recording
 from mrsim.exploration.monitor import Monitor
 from mrsim.exploration.rules import RULES, Breach
 from mrsim.exploration.sampling import MAX_REDUCES
-from mrsim.exploration.schedule import FaultName, Schedule, Shape
+from mrsim.exploration.schedule import FaultName, Shape
 from mrsim.exploration.search import Search, replayed, run_search, search_coordinator
 from mrsim.grading.bench import Bench, Failure, Finding
 from mrsim.grading.scenarios import Scenario, scenario
-from mrsim.grading.trial import Run, Trial
+from mrsim.grading.trial import Trial, TrialRun
 from mrsim.trace.records import Exchange, Header, Record
 from mrsim.trace.replay import commands_from
 
@@ -30,7 +30,7 @@ SEARCH_LIMIT_S = 30.0  # of CPU time; the labs' own solutions need about a fifti
 MAX_ANSWER_BYTES = 128 << 20
 
 
-def keeps_the_rules(run: Run) -> Iterator[Finding]:
+def keeps_the_rules(run: TrialRun) -> Iterator[Finding]:
     """The judge of every rule of the handouts. The trace must have the master's events."""
     monitor = Monitor(run.trace.header.spec)
     for exchange in run.trace.of(Exchange):
@@ -73,7 +73,7 @@ def search_schedules(
         raise Failure(
             _finding(found.breach, found.text, run.to_do if found.rule == "commands" else ""),
             ScheduleTrial("coordinator.py", "coordinator", found.schedule),
-            Run(lines=lines, printed=printed),
+            TrialRun(lines=lines, printed=printed),
             found.faults_drawn,
             found.faults,
         )
@@ -87,7 +87,7 @@ class SearchTrial(Trial):
         kinds: list[type] = []
 
         def quick(job: JobSpec) -> Coordinator:
-            """Without loading the file again."""
+            """Makes a master of the first one's class, without loading the file again."""
             master: Coordinator = kinds[0](job) if kinds else player(job)
             kinds[:] = [type(master)]
             return master
@@ -101,8 +101,5 @@ class SearchTrial(Trial):
 class ScheduleTrial(Trial):
     """Its `job` is a Schedule, to follow under the debugger."""
 
-    job: Schedule | None = None
-
     def perform(self, player: Any, listener: Callable[[Header | Record], None]) -> Any:
-        assert self.job is not None
         replayed(Copying(player), self.job)

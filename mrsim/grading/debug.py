@@ -19,7 +19,6 @@ from mrsim.grading.bench import Bench, Failure
 from mrsim.grading.diagrams import failed_run
 from mrsim.grading.grader import case_of, open_submission
 from mrsim.grading.lab import Test, find_lab
-from mrsim.grading.lesson import stop_event
 from mrsim.grading.student.deadline import OutOfTime
 from mrsim.grading.student.process import StudentProcess
 from mrsim.grading.student.submission import Submission
@@ -30,6 +29,7 @@ from mrsim.jobs.chain import Chain
 from mrsim.programs.languages import PROGRAM_FILES
 from mrsim.system.children import module_command, run_in_terminal
 from mrsim.system.scratch import new_scratch
+from mrsim.trace.records import Exchange
 from mrsim.usercode.errors import error_observers
 from mrsim.usercode.shipping import pack
 
@@ -73,8 +73,8 @@ def _replay(process: StudentProcess, test: Test, failure: Failure, step: int | N
         raise MrsimError("This failure has no message diagram, so it has no steps. Drop --step.")
     if drawn and (step is not None or not run.cut_short):
         passed_over = drawn.diagram().event_at(step)
-    else:
-        passed_over = stop_event(failure, run.trace) if run.lines else 0
+    else:  # stop at the call that got no answer, or at the first of a policy or a job
+        passed_over = sum(isinstance(line, Exchange) for line in run.lines)
     print(failure.finding.text, flush=True)
     if (file := process.file_for(trial.file)) in PROGRAM_FILES:
         if run.lines:  # or else it did not build, or did not survive a search

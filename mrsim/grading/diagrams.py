@@ -16,12 +16,11 @@ from mrsim.grading.bench import Failure
 from mrsim.grading.lab import Test
 from mrsim.grading.student.deadline import OutOfTime
 from mrsim.grading.student.process import StudentProcess
-from mrsim.grading.student.submission import class_to_grade
 from mrsim.grading.trial import Trial
 from mrsim.programs.languages import PROGRAM_FILES
 from mrsim.trace import Trace
 from mrsim.trace.records import Exchange, Header, Record
-from mrsim.usercode.loading import run_file
+from mrsim.usercode.loading import load_class
 
 LOOK_LIMIT_S = 20.0  # of CPU time
 
@@ -63,8 +62,7 @@ class FailedRun:
             return [Inspection(note=f"The attributes could not be read. {why}")]
 
         def make(job: JobSpec) -> Coordinator:
-            kind = class_to_grade(run_file(self.folder / self.file), "handle", "Coordinator")
-            master: Coordinator = kind(job)
+            master: Coordinator = load_class(self.folder / self.file, "handle")(job)
             return master
 
         return MessageDiagram(

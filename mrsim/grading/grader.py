@@ -29,13 +29,11 @@ def grade(
     *,
     tests: Iterable[str] = (),
     seed: str | int | None = None,
-    shown_as: str | None = None,
     after_each: Callable[[Grade], None] = lambda grade: None,
 ) -> Grade:
     """Grade the submission in `folder`: all of it, or some tests or stages.
 
-    A secret `seed` draws other scenarios than the ones that students practise on. `shown_as` is
-    what replay commands call the folder, for a student who will read them elsewhere.
+    A secret `seed` draws other scenarios than the ones that students practise on.
     `after_each` gets the grade so far, after each test.
     """
     found = find_lab(lab, folder if seed is None else None)  # a seed means that marks are at stake
@@ -47,8 +45,7 @@ def grade(
             if bars:
                 bars.count(len(grade.tests), len(chosen), "test")
 
-        place = str(folder) if shown_as is None else shown_as
-        return run_tests(found, chosen, process, seed, place, show)
+        return run_tests(found, chosen, process, seed, str(folder), show)
 
 
 def run_tests(
@@ -59,6 +56,7 @@ def run_tests(
     place: str,
     after_each: Callable[[Grade], None],
 ) -> Grade:
+    """`place` is what the feedback calls the submission's folder."""
     grade = Grade(lab.name, [])
     for test in tests:
         grade.tests.append(run_test(lab, test, process, seed, place))

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from mrsim.grading.bench import Finding, Judge
-from mrsim.grading.trial import Run, tagged, untagged
+from mrsim.grading.trial import TrialRun, tagged, untagged
 from mrsim.usercode.errors import brief
 
 RIGHT_OUTPUT = "The job's output is the right one."
@@ -33,7 +33,7 @@ def gives(answer: Sequence[tuple[Any, Any]], ordered: bool = False) -> Judge:
     pairs = untagged(msgspec.json.decode(msgspec.json.encode(tagged(list(answer)))))
     wanted = _canonical(pairs, noted)
 
-    def judge(run: Run) -> Iterator[Finding]:
+    def judge(run: TrialRun) -> Iterator[Finding]:
         found = _canonical(run.value or (), snapped)
         missing, extra = Counter(wanted) - Counter(found), Counter(found) - Counter(wanted)
         # Each pair as it was written, to be shown.

@@ -119,7 +119,7 @@ class Lab:
         return chosen, [f"graded {chosen.coordinator_file}, and not {f}" for f in passed_over]
 
     def starter_languages(self) -> dict[str, "Lab"]:
-        """By the name that `mrsim lab start` takes. A Go starter is the folder `starter-go`."""
+        """The lab in each language that has a starter, such as `starter-go`, by the language."""
         labs = {lab.coordinator_file: lab for lab in self.in_each_language()}
         return {"python": self} | {
             name: labs[language.file]
@@ -193,7 +193,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def saved_lines(path: Path) -> list[bytes]:
-    """As an editor may have saved them again."""
+    """A file's lines, without the byte order mark and the spaces that an editor may change."""
     return [line.rstrip() for line in path.read_bytes().removeprefix(BOM_UTF8).strip().splitlines()]
 
 

@@ -3,10 +3,10 @@
 from mrsim.errors import abridged
 from mrsim.grading.bench import Failure
 from mrsim.grading.lab import Test
-from mrsim.grading.trial import Run
+from mrsim.grading.trial import TrialRun
 from mrsim.trace import Trace
 from mrsim.trace import records as r
-from mrsim.trace.retelling import events_that_matter, printed_section, retell, section
+from mrsim.trace.retelling import printed_section, retell, section
 
 NOT_WRITTEN = "Not written yet."
 
@@ -45,16 +45,8 @@ def shown_trace(failure: Failure) -> Trace | None:
     return trace if trace and trace.attempts() else None
 
 
-def _printed(run: Run | None) -> list[str]:
+def _printed(run: TrialRun | None) -> list[str]:
     if run is None:
         return []
     logs = (line.log for line in run.lines if isinstance(line, r.Ended))  # of a job's tasks
     return printed_section("".join([run.printed, *logs]))
-
-
-def stop_event(failure: Failure, trace: Trace) -> int:
-    """How many events to pass over before the one at which to stop in the debugger."""
-    if trace.end is None or trace.end.outcome == "broken":
-        return len(list(trace.of(r.Exchange)))  # the event that was never answered
-    lines = events_that_matter(trace, failure.finding.tasks, failure.finding.t)
-    return max((line.event_number for line in lines), default=0)

@@ -86,7 +86,7 @@ class QueueContest:
         Small jobs count by their mean, and large ones by the worst, so that none can be given up.
         `why` is the likely cause of a miss.
         """
-        theirs = [self._bench.baseline_value(t, name, list[JobTimes]) for t in self._trials]
+        theirs = [self._bench.baseline(t, name, list[JobTimes]) for t in self._trials]
         pairs = [
             [(job, other) for job, other in zip(*both, strict=True) if job.size == size]
             for both in zip(self._yours, theirs, strict=True)

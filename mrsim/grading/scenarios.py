@@ -11,7 +11,7 @@ from mrsim.cluster.model import Cluster
 from mrsim.core.names import Timing
 from mrsim.grading.bench import Bench, Judge
 from mrsim.grading.judges import gives
-from mrsim.grading.trial import Run, Trial
+from mrsim.grading.trial import Trial, TrialRun
 from mrsim.jobs.context import count
 from mrsim.jobs.cost import Cost
 from mrsim.jobs.job import Job
@@ -73,8 +73,8 @@ class Scenario:
     def timing(self) -> Timing:
         return self.cluster.timing
 
-    def run(self, *judges: Judge, faults: Sequence[Fault] = (), events: bool = False) -> Run:
-        trial = replace(self.trial.with_events() if events else self.trial, faults=tuple(faults))
+    def run(self, *judges: Judge, faults: Sequence[Fault] = ()) -> TrialRun:
+        trial = replace(self.trial, faults=tuple(faults))
         return self.bench.run(trial, gives(self.answer), *self.always, *judges)
 
     def rehearse(self, kind: str) -> list[AttemptRow]:

@@ -67,7 +67,7 @@ class Trial:
         return list(run(job, records(self.input), **given).pairs())
 
 
-class Run(Struct, dict=True):
+class TrialRun(Struct, dict=True):
     """The result of a trial. It crosses between processes as JSON."""
 
     lines: list[Header | Record] = []  # the traces of its jobs, end to end
@@ -124,12 +124,12 @@ def untagged(value: Any) -> Any:
         return plain[_SET]
 
 
-def decode_run(reply: bytes) -> Run:
+def decode_run(reply: bytes) -> TrialRun:
     try:
-        run = json.decode(reply, type=Run)
+        run = json.decode(reply, type=TrialRun)
     except ValidationError as error:
         why = f"The run's record is not well formed: {error}. Check your commands' fields."
-        return Run(error=why, cut_short=True, last=True)
+        return TrialRun(error=why, cut_short=True, last=True)
     run.value = untagged(run.value)
     return run
 

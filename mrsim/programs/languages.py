@@ -26,7 +26,7 @@ _NO_SOURCE = re.compile(r"^[._]|(_test|Tests?|\(\d+\)|-\d+| [-Cc ]+opy)\.\w+$")
 
 @dataclass(frozen=True)
 class Language:
-    """One with a starter. Its commands run in a copy of the sources."""
+    """A language that has a starter. Its commands run in a copy of the sources."""
 
     file: str  # the one that a student writes
     support: tuple[str, ...]  # those that mrsim provides, in `SUPPORT`
@@ -142,7 +142,7 @@ def _words(command: str | list[str]) -> list[str]:
 
 
 def _located(command: str | list[str], folder: Path) -> list[str]:
-    """With its first word as a full path: systems differ in where they look for a relative one."""
+    """The command with its tool's full path: systems differ in where they look for a tool."""
     tool, *arguments = _words(command)
     is_file = "/" in tool or os.sep in tool
     if found := shutil.which(str(folder / tool) if is_file else tool):

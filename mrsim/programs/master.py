@@ -45,15 +45,10 @@ class ProgramMaster:
     def is_ahead(self) -> bool:
         return bool(self._ahead)
 
-    def send_ahead(self, now: float, events: Sequence[m.Event]) -> None:
-        """Get the answers that the next calls of `handle`, which must be with these, will give."""
-        answers = self.process.ask_all([protocol.handle_line(self._number, now, e) for e in events])
-        self._ahead = list(zip(events, answers, strict=True))[::-1]
-
-    def handle_all(self, events: Sequence[tuple[float, m.Event]]) -> list[list[m.Command]]:
-        """Without waiting for one answer before the next event is sent."""
-        lines = [protocol.handle_line(self._number, *each) for each in events]
-        return list(map(_commands, self.process.ask_all(lines)))
+    def send_ahead(self, calls: Sequence[tuple[float, m.Event]]) -> None:
+        """Get in one batch the answers to the next calls of `handle`, which must be these."""
+        answers = self.process.ask_all([protocol.handle_line(self._number, *c) for c in calls])
+        self._ahead = [(c[1], answer) for c, answer in zip(calls, answers, strict=True)][::-1]
 
     def copy(self) -> "ProgramMaster | None":
         """None if the program cannot copy this one."""
@@ -85,7 +80,7 @@ class CoordinatorProgram:
         self._lock = threading.Lock()
 
     def started(self) -> "CoordinatorProgram":
-        """So that one that does not speak the protocol is refused before any job."""
+        """Start it now, so that a program that breaks the protocol is refused before any job."""
         self._process(0)
         return self
 

@@ -4,10 +4,6 @@ Inside mrsim an attempt is stored as an array, to keep traces small. Here every 
 each message that holds an attempt has a twin, whose name starts with `Json`.
 """
 
-import json
-import re
-from typing import Any
-
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
@@ -237,20 +233,3 @@ def _attempt(given: JsonAttempt) -> Attempt:
 
 def _output(given: JsonMapOutput) -> MapOutput:
     return MapOutput(_attempt(given.attempt), given.worker)
-
-
-def schema_text() -> str:
-    """The JSON Schema of a line in either direction, with one definition a line."""
-    (request, answer), found = msgspec.json.schema_components([JsonRequest, JsonAnswer])
-    for each in found.values():
-        each.pop("description", None)
-        del each["title"]
-    definitions: dict[str, Any] = {"Request": request, **found}
-    head = {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": f"A line of mrsim's coordinator protocol, version {VERSION}",
-        "anyOf": [{"$ref": "#/$defs/Request"}, answer],
-    }
-    lines = ",\n".join(f'  "{name}": {json.dumps(each)}' for name, each in definitions.items())
-    text = f'{json.dumps(head)[:-1]}, "$defs": {{\n{lines}\n}}}}\n'
-    return re.sub(r', "discriminator": \{.*?\}\}|\bJson', "", text)  # that keyword is OpenAPI's

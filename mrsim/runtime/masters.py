@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from inspect import getattr_static, isfunction, signature
+from inspect import getattr_static, isfunction
 from pathlib import Path
 from types import GeneratorType
 from typing import Any
@@ -19,7 +19,7 @@ from mrsim.programs.languages import is_program
 from mrsim.programs.master import CoordinatorProgram, load_program
 from mrsim.settings import Settings
 from mrsim.usercode.copying import Snapshot, StateCopy
-from mrsim.usercode.loading import load_class
+from mrsim.usercode.loading import load_class, takes
 
 MasterFactory = Callable[[JobSpec], Coordinator]
 
@@ -75,13 +75,13 @@ def load_policy(given: Any, named: Mapping[str, Any], role: str, method: str) ->
         return named[name]
     if not hasattr(given, method):
         raise MrsimError(f"{given!r} is no {role} policy. Give it a method `{method}`.")
-    if isinstance(given, type) and not _takes(given, 0):
+    if isinstance(given, type) and not takes(given, 0):
         raise MrsimError(f"{given.__name__} is made with no arguments. Give them defaults.")
     methods, argument = _METHODS[method]
     for name in (name for name in methods if hasattr(given, name)):
         # A method that is taken from a class still lacks its `self`.
         unbound = isinstance(given, type) and isfunction(getattr_static(given, name))
-        if not _takes(getattr(given, name), 2 + unbound):
+        if not takes(getattr(given, name), 2 + unbound):
             raise MrsimError(
                 f"A {role} policy's `{name}` gets two arguments. "
                 f"Write it as {name}(self, view, {argument})."
@@ -119,11 +119,3 @@ def inside(master: Coordinator) -> Iterator[Coordinator]:
 
 def instance(policy: Any) -> Any:
     return policy() if isinstance(policy, type) else policy
-
-
-def _takes(function: Callable[..., Any], arguments: int) -> bool:
-    try:
-        signature(function).bind(*range(arguments))
-    except TypeError:
-        return False
-    return True

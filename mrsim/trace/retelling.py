@@ -27,7 +27,6 @@ class FaultNote(NamedTuple):
 
 class EventLine(NamedTuple):
     text: str
-    event_number: int = 0  # of the master's events, counted from 0
     is_fault: bool = False
 
 
@@ -41,7 +40,7 @@ def retell(
     """The paragraphs. `faults_drawn` is how many faults there were before shrinking."""
     faults = _fault_notes(trace) if faults is None else faults
     parts = [_job_and_faults(trace, faults, faults_drawn)]
-    lines = events_that_matter(trace, tasks, until_s, faults)
+    lines = _events_that_matter(trace, tasks, until_s, faults)
     if not all(line.is_fault for line in lines):  # those are listed already
         parts.append(section("The events that matter:", "\n".join(line.text for line in lines)))
     if picture := text_timeline(trace):
@@ -82,8 +81,8 @@ def _job_and_faults(trace: History, faults: Sequence[FaultNote], drawn: int) -> 
 # The events
 
 
-def events_that_matter(
-    trace: History, about: Iterable[str], until_s: float | None, faults: Sequence[FaultNote] = ()
+def _events_that_matter(
+    trace: History, about: Iterable[str], until_s: float | None, faults: Sequence[FaultNote]
 ) -> list[EventLine]:
     """What the master heard and said of the first two of these tasks, or else of any task."""
     tasks = set(list(dict.fromkeys(map(r.task_of, about)))[:2])
@@ -93,23 +92,22 @@ def events_that_matter(
     lines: list[EventLine] = []
     said: set[str] = set()
     beats: dict[str, tuple[int, list[Attempt] | None]] = {}
-    waiting, events = list(reversed(faults)), 0
+    waiting = list(reversed(faults))
     for position, record in enumerate(trace.records):
         while waiting and waiting[-1].position <= position and waiting[-1].t <= until_s:
             fault = waiting.pop()
             lines.append(EventLine(f"{fault.t:7.2f} s  FAULT: {fault.text}", is_fault=True))
         if record.t > until_s:
             break
-        number, answer, news = 0, "", False
+        answer, news = "", False
         if isinstance(record, r.Exchange):
-            number, events = events, events + 1
             text, answer, news = _exchange(record, tasks, beats)
         else:
             text = _happening(record, tasks, followed)
         # Workers repeat themselves, and that is of interest only if the master acts on it.
         if text and (text not in said or news):
             said.add(text)
-            lines.append(EventLine(f"{record.t:7.2f} s  {text}{answer}", number))
+            lines.append(EventLine(f"{record.t:7.2f} s  {text}{answer}"))
     if len(lines) > STORY_LINES:
         lines[4 : 5 - STORY_LINES] = [EventLine("      ...")]
     return lines if tasks else lines[-6:]

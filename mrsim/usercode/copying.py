@@ -58,7 +58,7 @@ class Snapshot(Generic[T]):
 
     @classmethod
     def of_job(cls, job: T, is_run: bool = False) -> "Snapshot[T]":
-        """With the state of the process, which each copy then sets for its task."""
+        """A snapshot that also has the state of the process, which each copy sets for its task."""
         snapshot = cls(job)
         if functions := [code for code in snapshot.users_code if isinstance(code, FunctionType)]:
             steps = (step for function in functions for step in instructions(function.__code__))

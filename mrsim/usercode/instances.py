@@ -57,7 +57,7 @@ def _container(kind: type) -> Any:
 
 @lru_cache(maxsize=256)
 def _attributes(kind: type) -> list[str] | None:
-    """None unless the class is the user's, and has no state that is hidden in C."""
+    """The names that hold an instance's state. None for a library's class, or state in C."""
     if issubclass(kind, type | Enum) or not is_users(kind):
         return None
     native = next(c for c in kind.__mro__ if type(vars(c).get("__new__")) is BuiltinFunctionType)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from inspect import signature
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,11 +18,18 @@ from mrsim.usercode.copying import TURN
 from mrsim.usercode.errors import user_traceback
 from mrsim.usercode.imports import Imports, ModuleFile, find_file
 from mrsim.usercode.process_state import ProcessState
-from mrsim.usercode.variables import FILE_MODULE, PROCESS
+from mrsim.usercode.variables import FILE_MODULE, PROCESS, is_mrsims
 
-_IMPORTS = "__imports__"  # where a file's module keeps its own
-_WORDS = "__words__"  # of a job's file, among which are the environment variables that it sets
-_helpers: dict[str, ModuleType] = {}  # that the latest files imported, as left in `sys.modules`
+# What the handouts call the class that has each method.
+_USUAL_NAMES = {
+    "handle": "Coordinator",
+    "place": "Placement",
+    "choose": "Backups",
+    "order": "Sharing",
+}
+_IMPORTS = "__imports__"  # the global in which a file's module keeps its `Imports`
+_WORDS = "__words__"  # the global with a job file's words: any may name an environment variable
+_helpers: dict[str, ModuleType] = {}  # modules that the latest files left in `sys.modules`
 _folders: list[str] = []  # of the latest files, as added to `sys.path`
 
 
@@ -65,7 +73,7 @@ def _forget(folders: list[str], keep_earlier: bool) -> None:
     """Take earlier files' modules and folders out of Python's sight. The user's own stay."""
     for folder in folders:
         for name in modules_in(Path(folder), list(sys.modules)):
-            if name.startswith(FILE_MODULE):  # no import means it, and a result may need it
+            if name.startswith(FILE_MODULE):  # it cannot be imported, and a result may need it
                 continue
             if folder in _folders or sys.modules[name] is _helpers.get(name):
                 del sys.modules[name]
@@ -140,24 +148,43 @@ def load_class(source: str | Path, method: str) -> Callable[..., Any]:
     file, _, name = str(source).rpartition(".py:")
     path = Path(f"{file}.py") if file else Path(source)
     module = run_file(path, keep_earlier=True)  # a job is loaded before its policies
-    leaves = classes_with(method, module, name if file else None)
-    if not leaves:
-        named = f" {name}" if file else ""
-        raise MrsimError(f"{path} defines no class{named} with a method `{method}`. Add one.")
-    if len(leaves) > 1:
+    if not file:
+        return class_in(module, method, path)
+    if not (kind := _class_named(name, module, method)):
+        raise MrsimError(f"{path} defines no class {name} with a method `{method}`. Add one.")
+    return kind
+
+
+def class_in(module: ModuleType, method: str, path: Path) -> type:
+    """The file's only class with this method, not counting bases, or else the one that is meant."""
+    kinds = {kind: None for kind in vars(module).values() if isinstance(kind, type)}
+    own = [kind for kind in kinds if kind.__module__ == module.__name__ and hasattr(kind, method)]
+    own = [kind for kind in own if not any(kind in other.__mro__[1:] for other in own)]
+    found = [kind for kind in own if takes(getattr(kind, method), 3)]  # `self` and two more
+    usual = _class_named(_USUAL_NAMES[method], module, method)
+    if len(found) != 1 and usual and not is_mrsims(usual.__module__):
+        found = [kind for kind in found if issubclass(kind, usual)]
+        found = found if len(found) == 1 else [usual]
+    found = found or own  # its call will show what is wrong with it
+    if not found:
+        raise MrsimError(f"{path} defines no class with a method `{method}`. Add one.")
+    if len(found) > 1:
+        last = found[-1].__name__
         raise MrsimError(
-            f"{path} defines several classes with a method `{method}`. "
-            f"Name one, as in {path}:{leaves[0].__name__}"
+            f"{path} defines several classes with a method `{method}`. Name one with a last line "
+            f"such as `{_USUAL_NAMES[method]} = {last}`, or outside a lab as in {path}:{last}"
         )
-    return leaves[0]
+    return found[0]
 
 
-def classes_with(method: str, module: ModuleType, name: str | None = None) -> list[type]:
-    """The module's own classes with this method, less their bases. Or just the one with `name`."""
-    found = {
-        value: None
-        for key, value in vars(module).items()
-        if isinstance(value, type) and hasattr(value, method)
-        if (key == name if name is not None else value.__module__ == module.__name__)
-    }
-    return [kind for kind in found if not any(kind in other.__mro__[1:] for other in found)]
+def _class_named(name: str, module: ModuleType, method: str) -> type | None:
+    kind = vars(module).get(name)
+    return kind if isinstance(kind, type) and hasattr(kind, method) else None
+
+
+def takes(function: Callable[..., Any], arguments: int) -> bool:
+    try:
+        signature(function).bind(*range(arguments))
+    except (TypeError, ValueError):
+        return False
+    return True

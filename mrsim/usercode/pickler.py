@@ -142,13 +142,13 @@ class StatePickler(pickle.Pickler):
         return False
 
     def _share_table(self, value: Any) -> bool:
-        """Not if a part has been copied already, since that copy would not be in the table."""
+        """Returns whether it is now shared. It cannot be if a part has been copied already."""
         table = SharedTable.of(value)
         if table is None or not table.parts.keys().isdisjoint(self._copied.keys()):
             return False
         for other in self.tables:
             if not table.parts.keys().isdisjoint(other.parts.keys()):
-                table.depth = other.depth = None  # each is a way into the other
+                table.depth = other.depth = None  # they share parts, so neither is proved read-only
         self._shared |= table.parts
         self.reached += table.code
         self.tables += [table] if table.parts else []

@@ -27,7 +27,7 @@ from mrsim.usercode import at_import
 from mrsim.usercode.errors import TaskError
 
 _LOCALES = ("LC_COLLATE", "LC_MONETARY", "LC_NUMERIC", "LC_TIME")  # "C" until a program sets them
-_WORDS = 624  # of a Mersenne Twister's state, which is renewed when they have all been drawn
+_STATE_WORDS = 624  # of a Mersenne Twister's state, which is renewed when they have all been drawn
 _RENEWALS = 1600  # half a million calls of `random()`
 
 
@@ -68,7 +68,7 @@ class ProcessState:
 
     @contextmanager
     def for_task(self, task: str | None) -> Iterator[None]:
-        """Without a task, no generator is seeded."""
+        """Set this state for a while. Without a task, the generators get random seeds."""
         if "numpy" in self.generators:
             import_module("numpy.random")
         with _restoring():
@@ -85,7 +85,7 @@ class ProcessState:
     def noting(
         self, named: Container[str], keep: Callable[["ProcessState"], None]
     ) -> Iterator[None]:
-        """For a job file's own code. `keep` is given this state, with what that code has set.
+        """Run a job file's own code. `keep` is then given this state, with what that code set.
 
         A variable that the file does not name stays set, since a library set it when imported.
         """
@@ -154,9 +154,9 @@ def _leads_to(earlier: Any, later: Any) -> bool:
     twin = random.Random(0)
     twin.setstate(earlier)
     for _ in range(_RENEWALS):
-        if twin.getstate()[1][:_WORDS] == later[1][:_WORDS]:
+        if twin.getstate()[1][:_STATE_WORDS] == later[1][:_STATE_WORDS]:
             return True
-        twin.getrandbits(32 * _WORDS)
+        twin.getrandbits(32 * _STATE_WORDS)
     return False
 
 

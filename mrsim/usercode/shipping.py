@@ -53,7 +53,7 @@ def pack(value: Any, what: str = "The job") -> bytes:
 
 
 def unpack(packed: bytes) -> Any:
-    """For a process with several threads. A class that it already has is filled in again."""
+    """Unpickling refills classes that are already here, so no attempt may run meanwhile."""
     with TURN:
         return pickle.loads(packed)
 

@@ -42,7 +42,7 @@ def is_unpicklable(value: Any) -> bool:
 
 
 def reduce_unpicklable(value: Any) -> Any:
-    """None for anything else."""
+    """A view, a weak dict, a queue or a thread-local, taken apart. None for anything else."""
     if not is_unpicklable(value):
         return None
     kind = type(value)

@@ -58,7 +58,7 @@ class Variable(NamedTuple):
 
 
 def variables(code: FunctionType | type | ModuleType) -> list[Variable]:
-    """Those of a function are the globals that it names, its closure, defaults and attributes."""
+    """A function's are the globals that it names, and its closure, defaults and attributes."""
     if isinstance(code, type):
         return [Variable(code, name) for name in vars(code)]
     if isinstance(code, ModuleType):
@@ -86,7 +86,7 @@ def is_special(name: str) -> bool:
 
 
 def instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    """Those of the code and of the functions, classes and comprehensions inside it."""
+    """The bytecode of this code, and of the functions, classes and comprehensions inside it."""
     yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

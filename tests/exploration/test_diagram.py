@@ -149,6 +149,13 @@ def test_attributes_are_optional_and_stop_if_the_code_has_changed():
     ]
 
 
+def test_a_master_may_use_up_its_checkpoints(tmp_path):
+    file = edited(tmp_path, "recovery", "coordinator.py", 'entry["task"]', 'entry.pop("task")')
+    run = started(file / "coordinator.py").wait(2).crash_master().finish()
+    assert run.status.endswith("has finished.")
+    assert not any(inspection.note for inspection in run.diagram().inspections)
+
+
 def test_attributes_of_any_shape_are_shown_and_left_alone():
     class Worker:
         __slots__ = ("name", "peers")

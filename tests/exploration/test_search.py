@@ -21,7 +21,7 @@ from mrsim.exploration.sampling import random_schedule
 from mrsim.exploration.schedule import FAULT_NAMES, WAIT, Schedule, WorldStep
 from mrsim.exploration.search import Search, run_search, tiny_job
 from mrsim.exploration.shrinking import shrink
-from mrsim.exploration.world import BareWorld, message_faults
+from mrsim.exploration.world import BareWorld
 from mrsim.trace import check
 from mrsim.trace.retelling import in_words
 
@@ -45,7 +45,8 @@ def possible_steps(world, beats):
     """Every step that can be taken now, with each of these durations."""
     steps = [WAIT]
     for words in dict.fromkeys(in_words(message) for _, message in world.in_flight):
-        steps += [WorldStep("deliver", words), *message_faults(words, beats)]
+        steps += [WorldStep("deliver", words), WorldStep("drop", words)]
+        steps += [WorldStep(a, words, beats=n) for n in (0, *beats) for a in ("delay", "repeat")]
     for name in world.machines:
         steps += world.worker_faults(name, beats)
     steps += [WorldStep("master-crash", beats=each) for each in beats]
@@ -182,6 +183,7 @@ def test_a_recording_of_the_answers_repeats_the_search(tmp_path):
 
 INIT = "        self.numbers = Counter()\n"
 CLASS = "class Coordinator:\n"
+PRINTS = "__import__('sys').stdout.reconfigure(encoding='utf-8'); print('losing', worker)"
 
 
 @pytest.mark.parametrize(
@@ -218,7 +220,7 @@ def test_a_correct_coordinator_passes_however_it_keeps_its_state(edits, note, tm
 
 
 def test_an_error_is_a_counterexample_with_its_line_and_what_was_printed(tmp_path):
-    file = changed(tmp_path, "self.workers.pop(worker, None)", "print('losing', worker); 1 / 0")
+    file = changed(tmp_path, "self.workers.pop(worker, None)", f"{PRINTS}; 1 / 0")
     text = str(mrsim.explore(file, kinds="crash"))
     assert "ZeroDivisionError" in text and "in lose" in text
     assert text.count("\n  losing m") == 1

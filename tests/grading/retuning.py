@@ -14,7 +14,7 @@ from mrsim.core.placement import fill
 from mrsim.grading.bench import Bench, Failure
 from mrsim.grading.grader import case_of
 from mrsim.grading.lab import find_lab
-from mrsim.grading.trial import Run
+from mrsim.grading.trial import TrialRun
 
 
 @dataclass
@@ -58,7 +58,7 @@ class InThisProcess:
         self._policy = policy
 
     def run(self, trial):
-        run = Run()
+        run = TrialRun()
         trial.perform(self._policy, run.lines.append)
         return run
 

@@ -188,6 +188,17 @@ def test_a_worker_is_graded_with_its_story(image, submit):
     assert all("The operations:" in test["output"] for test in lost)
 
 
+@slow
+@as_root
+def test_a_sharing_policy_is_graded_beside_the_built_in_ones(submit, tmp_path):
+    lab = shutil.copytree(ROOT / "labs/sharing", tmp_path / "short")
+    with (lab / "suite.py").open("a") as suite:
+        suite.write("\ndel lab.tests[1:]\n")
+    code = (SOLUTIONS / "sharing/sharing.py").read_text("utf-8")
+    results, output = submit(lab, None, {"sharing.py": code})
+    assert results["score"] == 20, (results, output)
+
+
 TRIES = """
 import os
 def tried(path, mode):

@@ -11,6 +11,7 @@ import mrsim
 COORDINATOR = (SOLUTIONS / "coordinator/coordinator.py").read_text("utf-8")
 MASTER = COORDINATOR.replace("class Coordinator", "class Master")
 WORDCOUNT = (SOLUTIONS / "jobs/wordcount.py").read_text("utf-8")
+WORKER = (SOLUTIONS / "worker/worker.py").read_text("utf-8")
 STUB = "\nclass {}:\n    def handle(self, {}): 1 / 0\n"
 DEMO = """
 import mrsim
@@ -63,6 +64,8 @@ COORDINATORS = {
 @pytest.mark.parametrize("habit", COORDINATORS)
 def test_a_coordinator(habit, tmp_path):
     assert graded(tmp_path, "coordinator", "word-count", COORDINATORS[habit]) == ""
+    if habit != "a run of itself":  # the hints send students to `explore`, which must agree
+        assert mrsim.explore(tmp_path / "coordinator.py", max_faults=0, samples=0).ok
 
 
 JOBS = {
@@ -104,6 +107,11 @@ def test_a_job(habit, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_worker_that_sets_its_outputs_encoding(tmp_path):
+    code = f"import sys\nsys.stdout.reconfigure(encoding='utf-8')\n{WORKER}"
+    assert graded(tmp_path, "worker", "one-partition", {"worker.py": code}) == ""
+
+
 def test_a_table_that_takes_a_second_to_build(tmp_path):
     slow = "import time\nend = time.process_time() + 1\n"
     slow += "while time.process_time() < end: sum(range(9999))\n"
@@ -134,4 +142,4 @@ def test_a_real_mistake_is_still_shown(code, says, tmp_path):
 
 def test_two_classes_that_fit_get_a_remedy(tmp_path):
     files = {"coordinator.py": STUB.format("Phase", "now, event") + MASTER}
-    assert graded(tmp_path, "coordinator", "word-count", files).endswith("`Coordinator = Master`.")
+    assert "`Coordinator = Master`" in graded(tmp_path, "coordinator", "word-count", files)

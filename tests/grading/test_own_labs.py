@@ -9,6 +9,8 @@ from grading.test_commands import run
 
 import mrsim
 from mrsim.cli import lab as commands
+from mrsim.grading.course.classroom import grade_upload
+from mrsim.grading.course.uploads import Upload
 
 SUITE = """
 import answers
@@ -77,7 +79,7 @@ def test_pytest_needs_only_the_students_folder(lab):
 def test_feedback_names_no_folder_of_the_instructors(lab):
     mrsim.start_lab(lab, "st")
     Path("st/letters.py").write_text("def mapper(key, word):\n    yield word, 1")
-    (test,) = mrsim.grade(lab, "st", tests=["letters"], shown_as=".").tests
+    test = grade_upload(str(lab), None, Upload("kim", [("", Path("st"))])).failures[0]
     assert test.output.endswith("mrsim lab debug sets . letters")
 
 

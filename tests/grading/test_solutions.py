@@ -14,7 +14,7 @@ from mrsim.core.master import Master
 from mrsim.grading.grader import run_test
 from mrsim.grading.judges import gives
 from mrsim.grading.lab import NAMES, find_lab
-from mrsim.grading.trial import Run
+from mrsim.grading.trial import TrialRun
 
 slow = pytest.mark.slow
 QUICK = ("jobs", "hardware")
@@ -48,7 +48,7 @@ def test_a_mean_that_lies_on_a_rounding_tie_is_right():
     ],
 )
 def test_an_answer_is_judged_by_its_value(answer, found, right):
-    assert right == (not list(gives([("k", answer)])(Run(value=[["k", found]]))))
+    assert right == (not list(gives([("k", answer)])(TrialRun(value=[["k", found]]))))
 
 
 @pytest.mark.parametrize("lab", NAMES)
@@ -159,7 +159,7 @@ class BuiltInMaster:
     folder = Path()
 
     def run(self, trial):
-        run = Run()
+        run = TrialRun()
         trial = copy.deepcopy(trial)
         try:
             run.value = trial.perform(MasterWithoutBackups, run.lines.append)

@@ -86,7 +86,7 @@ def test_a_bug_gets_the_same_lesson_as_in_python(name, tmp_path):
     (tmp_path / "py").mkdir()
     shutil.copy(WRONG / f"{name}.py", tmp_path / "py" / "coordinator.py")
     in_python, in_go = (
-        mrsim.grade("coordinator", folder, tests=test, shown_as=".").tests[0].output
+        mrsim.grade("coordinator", folder, tests=test).tests[0].output.replace(str(folder), ".")
         for folder in (tmp_path / "py", edited_go(tmp_path / "go", old, new))
     )
     assert in_python.startswith("Broken rule: ")

@@ -6,6 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
 from programs.toolchains import each_language, solution
 
@@ -18,6 +19,25 @@ PAGE = (DOCS / "languages.md").read_text("utf-8")
 SCHEMA = DOCS / "protocol.schema.json"
 
 
+def schema_text():
+    """The JSON Schema of a line in either direction, with one definition a line."""
+    (request, answer), found = msgspec.json.schema_components(
+        [protocol.JsonRequest, protocol.JsonAnswer]
+    )
+    for each in found.values():
+        each.pop("description", None)
+        del each["title"]
+    definitions = {"Request": request, **found}
+    head = {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": f"A line of mrsim's coordinator protocol, version {protocol.VERSION}",
+        "anyOf": [{"$ref": "#/$defs/Request"}, answer],
+    }
+    lines = ",\n".join(f'  "{name}": {json.dumps(each)}' for name, each in definitions.items())
+    text = f'{json.dumps(head)[:-1]}, "$defs": {{\n{lines}\n}}}}\n'
+    return re.sub(r', "discriminator": \{.*?\}\}|\bJson', "", text)  # that keyword is OpenAPI's
+
+
 def is_valid(line, definition):
     jsonschema = pytest.importorskip("jsonschema")
     schema = json.loads(SCHEMA.read_text("utf-8")) | {"anyOf": [{"$ref": f"#/$defs/{definition}"}]}
@@ -26,8 +46,8 @@ def is_valid(line, definition):
 
 def test_the_schema_is_that_of_the_code():
     if os.environ.get("MRSIM_REWRITE"):
-        SCHEMA.write_text(protocol.schema_text(), "utf-8")
-    assert SCHEMA.read_text("utf-8") == protocol.schema_text()
+        SCHEMA.write_text(schema_text(), "utf-8")
+    assert SCHEMA.read_text("utf-8") == schema_text()
 
 
 def test_the_page_lists_each_message_with_its_fields():

@@ -4,11 +4,10 @@ A trace holds only events and commands. To see the attributes, a new coordinator
 events again. If it then says other commands, its attributes are not those of the run, so they stop.
 """
 
-import io
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from contextlib import suppress
 from enum import Enum
 from inspect import isroutine
 from itertools import islice
@@ -23,11 +22,11 @@ from mrsim.core.log import MapOutput
 from mrsim.core.names import Attempt, JobSpec, Task
 from mrsim.errors import escaped
 from mrsim.exploration.candidate import Copying, NoAnswer
+from mrsim.exploration.isolation import unattended
 from mrsim.programs.master import ProgramMaster
 from mrsim.runtime.masters import MasterFactory, inside
 from mrsim.trace import records as r
 from mrsim.trace.replay import commands_from
-from mrsim.trace.retelling import PRINTED_CHARS
 
 MAX_ENTRIES = 300  # of one attribute
 MAX_CHARS = 600  # of one entry
@@ -98,15 +97,14 @@ def inspections(
     feeder, found = EventFeeder(make, job), list[Inspection]()
     before: dict[tuple[str, str], str] = {}
     for exchange in exchanges:
-        with redirect_stdout(printed := io.StringIO()), redirect_stderr(printed):
+        with unattended() as printed:
             repeats = feeder.repeats(exchange)
         if not repeats:
             return [*found, Inspection(note=CHANGED)]
         if not hasattr(feeder.candidate, "master"):  # it could not be made
             break
-        log = escaped(printed.getvalue()[-PRINTED_CHARS:])
         if isinstance(feeder.candidate.master, ProgramMaster):
-            found.append(Inspection(printed=log))
+            found.append(Inspection(printed=printed.text()))
             continue
         with inside(feeder.candidate.master) as master:
             after = attributes_of(master)
@@ -114,7 +112,7 @@ def inspections(
             *((*key, None) for key in before if key not in after),
             *((*key, text) for key, text in after.items() if before.get(key) != text),
         ]
-        found.append(Inspection(changes, log))
+        found.append(Inspection(changes, printed.text()))
         before = after
     return found
 

@@ -7,12 +7,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from mrsim import display
 from mrsim.core.messages import Commit
 from mrsim.errors import MrsimError
-from mrsim.exploration.api import master_makers, waived_for, waived_rules, whole_number
+from mrsim.exploration.api import job_of, master_makers, schedule_from, waived_rules, whole_number
 from mrsim.exploration.candidate import Copying
 from mrsim.exploration.debugger.diagram import MessageDiagram
 from mrsim.exploration.debugger.scenes import Complaint
@@ -20,7 +18,6 @@ from mrsim.exploration.isolation import OwnRandom, stopping_endless_calls, unatt
 from mrsim.exploration.replay import TracedWorld, take_steps
 from mrsim.exploration.rules import Breach
 from mrsim.exploration.schedule import WAIT, Schedule, WorldStep
-from mrsim.exploration.search import tiny_job
 from mrsim.files import writing
 from mrsim.runtime.masters import inside
 from mrsim.trace.retelling import in_words
@@ -54,13 +51,8 @@ def drive(
     `schedule`, the job is that one, and its steps have been taken.
     """
     if schedule is None:
-        sizes = {"machines": machines, "maps": maps, "reduces": reduces}
-        job = tiny_job(**{k: whole_number(k, v, k != "reduces", 8) for k, v in sizes.items()})
-        schedule = Schedule(shape=job)
-    elif not isinstance(schedule, Schedule):
-        schedule = Schedule.load(schedule)
-    waived = (*schedule.waived, *waived_rules(waive), *(() if coordinator else waived_for()))
-    return HandRun(coordinator, msgspec.structs.replace(schedule, waived=tuple({*waived})))
+        schedule = Schedule(shape=job_of(machines=machines, maps=maps, reduces=reduces))
+    return HandRun(coordinator, schedule_from(schedule, waived_rules(waive, coordinator)))
 
 
 class HandRun:
@@ -95,7 +87,7 @@ class HandRun:
     # Machines
 
     def crash(self, worker: str) -> "HandRun":
-        """For good."""
+        """The worker crashes, and never comes back."""
         return self._take(WorldStep("crash", worker=worker))
 
     def restart(self, worker: str, beats: int = 1) -> "HandRun":
@@ -157,7 +149,7 @@ class HandRun:
 
     @property
     def workers(self) -> list[str]:
-        """Those that are up."""
+        """The workers that are up."""
         return [name for name, machine in self._world.machines.items() if machine.worker]
 
     @property

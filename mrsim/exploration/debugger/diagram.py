@@ -70,7 +70,7 @@ class MessageDiagram:
 
     @cached_property
     def inspections(self) -> list[Inspection]:
-        """By the number of the event. There may be fewer than events."""
+        """One for each event, up to the first that the coordinator now answers differently."""
         job, exchanges = self.trace.header.spec, self.scenes.exchanges
         if self._look:
             return self._look(job, exchanges)
@@ -78,7 +78,7 @@ class MessageDiagram:
             return inspections(self._make, job, exchanges) if self._make else []
 
     def is_quiet(self, scene: Scene) -> bool:
-        """A quiet Tick is news all the same if it changes more than a number, in a new way."""
+        """A Tick with no commands is still shown if it changes the coordinator in a new way."""
         return scene.quiet and scene.event not in self._eventful_ticks
 
     @cached_property

@@ -180,7 +180,7 @@ class Scenes:
         return not self._monitor.over and not breach
 
     def _event_scene(self, exchange: r.Exchange, commands: Sequence[m.Command]) -> Scene:
-        event, self._arriving = exchange.event, None  # it arrived, so a later loss is another's
+        event, self._arriving = exchange.event, None  # so a later loss is of another message
         waiting = self._arrived[repr(event)]
         arrow = waiting.pop(0) if waiting else self._arrow(getattr(event, "worker", MASTER), event)
         scene = Scene(exchange.t, "event", in_words(event), [arrow], event=len(self.exchanges))
@@ -279,7 +279,7 @@ class Scenes:
             arrow.lost = record.fate == "lost"
             what = {"lost": "is lost", "late": "is held up", "repeated": "is copied"}[record.fate]
             scene = Scene(now, "message", f"{words} {what}", [arrow])
-            if arrow.lost:  # of a long silence, the first heartbeat tells all
+            if arrow.lost:  # show only the first lost heartbeat of a long silence
                 beat = isinstance(message, m.Heartbeat)
                 scene.quiet = name in self._losing if beat else ("lost", words) in self._seen
                 self._seen.add(("lost", words))

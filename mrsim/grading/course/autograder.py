@@ -124,7 +124,7 @@ def _grade(settings: AutograderSettings, upload: Upload, results: ResultsFile) -
     if user_id is None and seed is not None:
         raise MrsimError("Start run_autograder as root, or students' code could read the seed.")
     end_s = time.monotonic() + STUDENT_SHARE * limit_s
-    if seed is not None:  # first, so that code cannot show in it what it saw in the hidden ones
+    if seed is not None:  # practice goes first, so its feedback cannot leak the hidden scenarios
         wall_s = PRACTICE_SHARE * limit_s
         results.practised(grade_upload(lab, None, upload, results.practised, wall_s, user_id))
     grade = grade_upload(lab, seed, upload, results.graded, end_s - time.monotonic(), user_id)

@@ -35,7 +35,7 @@ NEARLY_ALL = 0.9
 MAX_CODE_BYTES = 300_000  # of one submission; Pygments reads this much in about a second
 MAX_NAMED = 3  # classmates in one row
 
-LANGUAGES = {".py": "python", ".go": "go", ".java": "java"}
+_LEXERS = {".py": "python", ".go": "go", ".java": "java"}
 # The reference solutions are not installed with mrsim, so their hashes are.
 REFERENCES = Path(__file__).with_name("references.json")
 _TESTS = re.compile(r"^test_|_test\.go$|Tests?\.java$")
@@ -48,9 +48,9 @@ def token_hashes(paths: Iterable[Path]) -> TokenHashes:
     runs: set[int] = set()
     left_bytes = MAX_CODE_BYTES
     for size_bytes, path in sorted((path.stat().st_size, path) for path in paths):
-        if path.suffix in LANGUAGES and size_bytes <= left_bytes:
+        if path.suffix in _LEXERS and size_bytes <= left_bytes:
             left_bytes -= size_bytes
-            runs |= _runs(path.read_text("utf-8-sig", "replace"), LANGUAGES[path.suffix])
+            runs |= _runs(path.read_text("utf-8-sig", "replace"), _LEXERS[path.suffix])
     return frozenset(runs)
 
 
@@ -137,7 +137,7 @@ def _code_in(folder: Path) -> list[Path]:
     return [
         path
         for path in sorted(folder.rglob("*"))
-        if path.suffix in LANGUAGES and path.is_file() and not _TESTS.search(path.name)
+        if path.suffix in _LEXERS and path.is_file() and not _TESTS.search(path.name)
         if not any(map(is_clutter, path.relative_to(folder).parts))
     ]
 

@@ -43,7 +43,7 @@ def written_files(path: Path) -> dict[PurePosixPath, str]:
 
 
 def _written_by_python(cell: str) -> dict[PurePosixPath, str]:
-    """Those of `Path(NAME).write_text(TEXT)` and `open(NAME, "w")`, where both are literals."""
+    """Files written by `Path(NAME).write_text(TEXT)` or `open(NAME, "w")`, from literals."""
     files = {}
     literals: dict[str, str] = {}
 

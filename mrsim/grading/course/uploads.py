@@ -78,7 +78,7 @@ def unpack_upload(upload: Upload, lab: Lab, root: Path) -> tuple[Path, Lab, list
     others = [path for path in files if copies.get(path) not in chosen]
     if doubt := _work_elsewhere(lab, chosen, others, unpacker):
         doubts.append(doubt)
-    for path in others:  # helpers and data get numbers too
+    for path in others:  # a download may have numbered helpers and data files too
         name = _unnumbered(path.name)[-1]
         if path.parent == folder and path.name not in lab.files and not (folder / name).exists():
             if path.suffix == ".py" or language_of(path):

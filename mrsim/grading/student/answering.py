@@ -10,56 +10,32 @@ from typing import Any
 import msgspec
 
 from mrsim.errors import MrsimError, escaped
+from mrsim.exploration.isolation import unattended
 from mrsim.grading.student.limits import CountedSleep, Runaway, TrialTimer
 from mrsim.grading.student.submission import Refused, Submission, swap
-from mrsim.grading.trial import Run, TrialRequest, tagged
+from mrsim.grading.trial import TrialRequest, TrialRun, tagged
 from mrsim.programs.process import ProgramStopped
 from mrsim.system.abilities import HAS_CHILDREN
 from mrsim.trace.records import Header, Record
-from mrsim.trace.retelling import PRINTED_CHARS
 from mrsim.usercode.errors import TaskError, error_observers, user_traceback
 
 MAX_LINES = 60_000  # of a trial's trace; the labs' own solutions stay under a tenth of it
 
 
-class OutputTail(io.BufferedIOBase):
-    """What stands behind standard output. It keeps only the end of what is written."""
-
-    name = "<stdout>"
-    kept = b""
-
-    def writable(self) -> bool:
-        return True
-
-    def fileno(self) -> int:
-        return 1
-
-    def close(self) -> None:
-        """It outlives any wrapper that the student's code puts round it."""
-
-    def write(self, data: Any) -> int:
-        self.kept = (self.kept + bytes(data[-4 * PRINTED_CHARS :]))[-4 * PRINTED_CHARS :]
-        return len(data)
-
-
-def _take_over(undo: ExitStack, submission: Submission, tail: OutputTail) -> None:
+def _take_over(undo: ExitStack, submission: Submission) -> None:
     """Change what all code in this process sees, for the length of one trial."""
     submission.skip_leftover_runs(undo)
     submission.refuse_built_ins(undo)
-    printed = io.TextIOWrapper(tail, "utf-8", "backslashreplace", "\n", write_through=True)
-    swap(undo, sys, "stdout", printed)
-    swap(undo, sys, "stderr", printed)
     swap(undo, sys, "stdin", io.TextIOWrapper(io.BytesIO()))
     swap(undo, sys, "dont_write_bytecode", True)
-    swap(undo, sys, "breakpointhook", lambda *_, **__: None)  # one that was left in costs no points
     swap(undo, time, "sleep", CountedSleep(submission))
 
 
 def answer(
     submission: Submission, request: TrialRequest, give_up: Callable[[bytes], None]
 ) -> bytes:
-    """The trial's `Run` as JSON. If the code cannot be stopped, `give_up` gets that instead."""
-    run, trial, tail = Run(), request.trial, OutputTail()
+    """The `TrialRun` as JSON. If the code cannot be stopped, `give_up` gets that instead."""
+    run, trial = TrialRun(), request.trial
 
     def listen(line: Header | Record) -> None:
         run.lines.append(line)
@@ -77,15 +53,15 @@ def answer(
     def reply() -> bytes:
         if timer.reason:
             run.error, run.cut_short, run.last = timer.reason, True, True
-        run.printed = tail.kept.decode(errors="replace")[-PRINTED_CHARS:]
+        run.printed = printed.text()
         try:
             return _encode(run)
         except (TypeError, ValueError, RecursionError) as error:
-            return _encode(Run(error=f"The output has no plain form: {error}."))
+            return _encode(TrialRun(error=f"The output has no plain form: {error}."))
 
     timer = TrialTimer(submission, trial, lambda: give_up(reply()))
-    with ExitStack() as undo:
-        _take_over(undo, submission, tail)
+    with ExitStack() as undo, unattended() as printed:
+        _take_over(undo, submission)
         swap(undo, submission, "trial_frame", sys._getframe())
         error_observers.append(note)
         undo.callback(error_observers.remove, note)
@@ -122,7 +98,7 @@ def _encodable(value: Any) -> Any:
     return escaped(value) if isinstance(value, str) else value
 
 
-def _encode(run: Run) -> bytes:
+def _encode(run: TrialRun) -> bytes:
     run = msgspec.structs.replace(run, value=tagged(run.value))
     try:
         return msgspec.json.encode(run, enc_hook=_plain)

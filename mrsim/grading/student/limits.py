@@ -79,7 +79,7 @@ class TrialTimer:
         self._late_looks += 1
 
     def _passed_limit(self) -> str:
-        now_s, user_s = cpu_times_s()  # paging is no endless loop
+        now_s, user_s = cpu_times_s()  # a call is judged by user time, since paging is no loop
         top = running_frame(threading.main_thread().ident or 0)
         frames = list(self._submission.frames(top))
         importing = bool(frames) and _importing(top, frames[0])

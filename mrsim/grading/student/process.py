@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mrsim.grading.student.deadline import CPU_LIMIT_S, Deadline, OutOfTime
-from mrsim.grading.trial import Run, Trial, TrialRequest
+from mrsim.grading.trial import Trial, TrialRequest, TrialRun
 from mrsim.programs.languages import PROGRAM_FILES, PYTHON_FILE
 from mrsim.system.abilities import HAS_CHILDREN
 
@@ -26,7 +26,7 @@ class StudentProcess:
         user_id: int | None = None,
         coordinator_file: str = PYTHON_FILE,
     ) -> None:
-        """With `user_id`, which takes root, it runs as that user and never opens `folder`.
+        """With `user_id`, which only root may give, it runs as that user and never opens `folder`.
 
         A suite's trials name coordinator.py in any language. `coordinator_file` takes its place.
         """
@@ -34,7 +34,7 @@ class StudentProcess:
         self.coordinator_file = coordinator_file
         self._deadline = Deadline(cpu_limit_s, wall_limit_s)
         self._host: SecondProcess | SameProcess | None = None
-        self._loads: dict[str, Run] = {}
+        self._loads: dict[str, TrialRun] = {}
 
     @property
     def unloadable(self) -> list[str]:
@@ -43,13 +43,13 @@ class StudentProcess:
     def file_for(self, name: str) -> str:
         return self.coordinator_file if name == PYTHON_FILE else name
 
-    def run(self, trial: Trial) -> Run:
+    def run(self, trial: Trial) -> TrialRun:
         if self.file_for(trial.file) != trial.file:
             trial = replace(trial, file=self.coordinator_file)
         if not (self.folder / trial.file).is_file():
             others = ", ".join(_alike(trial.file, self.folder)[:8])
             advice = f"Add it, or rename one of these: {others}" if others else "Add it."
-            return Run(error=f"The submission has no {trial.file}. {advice}")
+            return TrialRun(error=f"The submission has no {trial.file}. {advice}")
         # A file that cannot be loaded is tried once, however long that takes to find out.
         if trial.file not in self._loads:
             self._loads[trial.file] = self._ask(TrialRequest(trial, load_only=True))
@@ -74,7 +74,7 @@ class StudentProcess:
 
         return SameProcess(self.folder, self._deadline)
 
-    def _ask(self, request: TrialRequest) -> Run:
+    def _ask(self, request: TrialRequest) -> TrialRun:
         try:
             self._deadline.check()
             self._host = self._host or self._start(request.trial)

@@ -14,7 +14,7 @@ from mrsim.grading.student.answering import answer
 from mrsim.grading.student.deadline import Deadline
 from mrsim.grading.student.submission import Submission
 from mrsim.grading.student.workspace import copy_submission
-from mrsim.grading.trial import Run, TrialRequest, decode_run
+from mrsim.grading.trial import TrialRequest, TrialRun, decode_run
 from mrsim.runtime.backend import find_backend
 from mrsim.system.abilities import cpu_times_s
 from mrsim.system.scratch import new_scratch
@@ -32,7 +32,7 @@ class SameProcess:
         self._submission.forget_helpers()
         self._scratch.remove()
 
-    def ask(self, request: TrialRequest) -> Run:
+    def ask(self, request: TrialRequest) -> TrialRun:
         start_cpu_s, start_s = cpu_times_s()[0], time.monotonic()
         copy = pickle.loads(pack(request, "The trial"))
         with chdir(self._scratch.path), OwnRandom():

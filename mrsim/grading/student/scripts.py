@@ -73,7 +73,7 @@ class ScriptCompiler:
 
 
 def _walk(node: ast.AST) -> Iterator[ast.AST]:
-    """What is run when the statement is, so not the body of a function."""
+    """Like `ast.walk`, but without the bodies of functions, which a `def` does not run."""
     yield node
     for child in ast.iter_child_nodes(node):
         if not (isinstance(node, ast.FunctionDef) and isinstance(child, ast.stmt)):

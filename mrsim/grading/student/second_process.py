@@ -20,9 +20,9 @@ from mrsim.grading.student.workspace import copy_submission, environment
 from mrsim.grading.trial import (
     MEMORY_LIMIT_BYTES,
     OUT_OF_MEMORY,
-    Run,
     Trial,
     TrialRequest,
+    TrialRun,
     decode_run,
 )
 from mrsim.programs.languages import PROGRAM_FILES
@@ -84,7 +84,7 @@ class SecondProcess:
         self.child.stop()
         self._scratch.remove()
 
-    def ask(self, request: TrialRequest) -> Run:
+    def ask(self, request: TrialRequest) -> TrialRun:
         try:
             run = self._exchange(self.child, request)
         except (OSError, psutil.Error, msgspec.DecodeError):
@@ -92,11 +92,11 @@ class SecondProcess:
             with suppress(subprocess.TimeoutExpired):
                 run = _TOO_LARGE if self.child.wait(1) == OUT_OF_MEMORY else run
         if isinstance(run, str):
-            return Run(error=run, cut_short=True, last=True)
+            return TrialRun(error=run, cut_short=True, last=True)
         run.last |= _is_bloated(self.child.pid)
         return run
 
-    def _exchange(self, child: Child, request: TrialRequest) -> Run | str:
+    def _exchange(self, child: Child, request: TrialRequest) -> TrialRun | str:
         """The reply, or the trial's limit that was passed first."""
         process = psutil.Process(child.pid)
         start_cpu_s, start_s, cpu_s = _cpu_s(process), time.monotonic(), 0.0

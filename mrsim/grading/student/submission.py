@@ -2,7 +2,6 @@
 
 import builtins
 import importlib
-import inspect
 import os
 import random
 import sys
@@ -28,8 +27,8 @@ from mrsim.jobs.job import Job
 from mrsim.jobs.loading import load_job
 from mrsim.programs.languages import PROGRAM_FILES
 from mrsim.programs.master import CoordinatorProgram
-from mrsim.usercode import imports, loading
-from mrsim.usercode.loading import modules_in
+from mrsim.usercode import imports
+from mrsim.usercode.loading import class_in, modules_in, run_file
 
 PROGRAM_CALL_LIMIT_S = 1.0  # of CPU time, with that of a runtime's own compiler and collector
 BUILT_IN = (
@@ -153,7 +152,7 @@ class Submission:
 
     def forget_helpers(self) -> None:
         for helper in modules_in(self._workspace, sys.modules.keys() - self._ours):
-            del sys.modules[helper]  # `run_file` sees only to those beside the file
+            del sys.modules[helper]  # `run_file` forgets only the modules beside the file
 
     def _load(self, path: Path, trial: Trial) -> Any:
         if trial.role == "job":
@@ -161,11 +160,11 @@ class Submission:
             if getattr(job, "total_order", False):
                 raise Refused("total_order=True")
             return job
-        module, entry = loading.run_file(path), ENTRIES[trial.role]
+        module, entry = run_file(path), ENTRIES[trial.role]
         if trial.role == "worker":
             return worker_in(module)
         if trial.role != "function":
-            return class_to_grade(module, entry, usual_name=trial.role.capitalize())
+            return class_in(module, entry, path)
         if not hasattr(module, entry):
             raise MrsimError(f"{path} defines no function `{entry}`. Add one.")
         return getattr(module, entry)
@@ -201,7 +200,7 @@ class Submission:
         return start
 
     def refuse_built_ins(self, undo: ExitStack) -> None:
-        """Both by name and by use, since a class can be reached without importing its module."""
+        """Refuse to import mrsim's solutions, and to make their classes, however reached."""
         real_import, real_import_module = builtins.__import__, importlib.import_module
 
         def guarded_import(
@@ -236,33 +235,3 @@ class Submission:
             init(instance, *args, **kwargs)
 
         return guarded
-
-
-def class_to_grade(module: ModuleType, method: str, usual_name: str) -> type:
-    """The only class that can play the role, or else the one with the handout's name."""
-    own, named = (
-        loading.classes_with(method, module),
-        loading.classes_with(method, module, usual_name),
-    )
-    found = [kind for kind in own if _takes_two(getattr(kind, method))]
-    if len(found) != 1 and named:
-        found = [kind for kind in found if issubclass(kind, named[0])]
-        found = found if len(found) == 1 else named
-    found = found or own  # its call will show what is wrong with it
-    if not found:
-        raise MrsimError(f"{module.__file__} defines no class with a method `{method}`. Add one.")
-    if len(found) > 1:
-        raise MrsimError(
-            f"{module.__file__} defines several classes with a method `{method}`. Say which to "
-            f"grade with a last line such as `{usual_name} = {found[-1].__name__}`."
-        )
-    return found[0]
-
-
-def _takes_two(method: Any) -> bool:
-    """Whether it takes `self` and two arguments, as the method of every role does."""
-    try:
-        inspect.signature(method).bind(None, None, None)
-    except (TypeError, ValueError):
-        return False
-    return True

@@ -13,6 +13,7 @@ from mrsim.datapath.custom.interface import map_file, part_file
 from mrsim.jobs.job import Pair
 
 TIMEOUT_S = 2.0
+FetchFaultKind = Literal["error", "stall", "cut"]
 
 
 def mapper(label: Any, line: str) -> Iterator[Pair]:
@@ -42,7 +43,7 @@ class FetchFault:
     """It strikes the first fetch of this map's output that gets as far as `at`."""
 
     map: int
-    kind: Literal["error", "stall", "cut"]
+    kind: FetchFaultKind
     at: int | None = None  # a byte of the file, or None for the call of `fetch` itself
     lasting: bool = False  # it strikes every later fetch too
 

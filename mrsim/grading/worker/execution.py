@@ -26,6 +26,7 @@ from mrsim.grading.worker.peers import SimulatedPeers
 from mrsim.jobs.job import Pair
 from mrsim.system.abilities import HAS_THREADS
 from mrsim.units import plural
+from mrsim.usercode.errors import users_traceback_of
 
 Loader = Callable[[], CustomWorker]  # each call loads the file afresh, as a new process would
 
@@ -138,7 +139,7 @@ class Execution:
         return self.files[name].size - self._expected_bytes[name] if name in self.files else 0
 
     def check_final_names(self, when: str, rule: str = rules.WHOLE) -> None:
-        """What a peer or a user would find, who looked now."""
+        """Check the output's files as a peer or a user would find them at this moment."""
         # A pair in the wrong file says more than the gap that it leaves in the right one.
         for name in sorted(self.expected, key=self._surplus_bytes, reverse=True):
             pairs = self.expected[name]
@@ -231,9 +232,7 @@ class SimulatedAttempt:
     def _blame(self, error: BaseException) -> NoReturn:
         read = [each.subject for each in self._execution.operations if each.verb == "read"]
         file = getattr(error, "filename", None) or (read[-1] if read else "")
-        steps = traceback.walk_tb(error.__traceback__)
-        own = [step for step in steps if not is_library(step[0].f_globals.get("__name__"))]
-        lines = traceback.StackSummary.extract(iter(own[-_SHOWN_FRAMES:])).format()
+        lines = traceback.format_tb(users_traceback_of(error), -_SHOWN_FRAMES)
         lines += traceback.format_exception_only(error)
         text = f"{self.name} raised an error.\n{''.join(lines).rstrip()}"
         self._execution.fail(Mistake(rules.RUNS, text, str(file), error))

@@ -15,7 +15,7 @@ _canonical = json.JSONEncoder(sort_keys=True).encode
 
 
 def flaw_in(data: bytes, expected: list[Pair], case: TaskCase) -> str:
-    """It goes on from the file's name, and is empty if the file is right."""
+    """Words to follow the file's name, such as "is empty". There are none if it is right."""
     try:
         found = list(read_pairs(io.BytesIO(data)))
     except BadLine as error:

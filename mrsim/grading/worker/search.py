@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, product
-from typing import Literal
+from typing import get_args
 
 from mrsim.core.names import MAP
 from mrsim.exploration.shrinking import stretches
-from mrsim.grading.worker.case import CrashPoint, FetchFault, TaskCase, as_file
+from mrsim.grading.worker.case import CrashPoint, FetchFault, FetchFaultKind, TaskCase, as_file
 from mrsim.grading.worker.execution import MAX_SWITCHES, Execution, Loader
 from mrsim.grading.worker.operations import TaskOperation
 
@@ -77,9 +77,7 @@ def _was_covered(operations: Sequence[TaskOperation], switched: int, at: int) ->
     return not any(map(waiting.conflicts_with, operations[switched:at]))
 
 
-def every_fetch_fault(
-    kind: Literal["error", "stall", "cut"], case: TaskCase, load: Loader
-) -> Iterator[Execution]:
+def every_fetch_fault(kind: FetchFaultKind, case: TaskCase, load: Loader) -> Iterator[Execution]:
     """One fault, in the call of `fetch` or at any byte of any map's output."""
     yield from once(case, load)
     for map, pairs in enumerate(case.inputs):
@@ -90,8 +88,7 @@ def every_fetch_fault(
 def every_lost_output(case: TaskCase, load: Loader) -> Iterator[Execution]:
     """One map's output never arrives whole, in each way that this can happen."""
     yield from once(case, load)
-    kinds: list[Literal["error", "stall", "cut"]] = ["error", "stall", "cut"]
-    for (map, pairs), kind in product(enumerate(case.inputs), kinds):
+    for (map, pairs), kind in product(enumerate(case.inputs), get_args(FetchFaultKind)):
         middle = [len(as_file(pairs)) // 2] if pairs else []
         for at in middle if kind == "cut" else (None, *middle):
             lost = FetchFault(map, kind, at, lasting=True)

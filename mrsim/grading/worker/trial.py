@@ -1,15 +1,15 @@
 """A search as a lab's test: run in the student's process, judged, and replayed under pdb."""
 
-import io
 import pdb
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mrsim.exploration.debugger.diagram import PDB_HELP
+from mrsim.exploration.isolation import unattended
 from mrsim.grading.bench import Bench, Finding
-from mrsim.grading.trial import Run, Trial
+from mrsim.grading.trial import Trial, TrialRun
 from mrsim.grading.worker.case import TaskCase
 from mrsim.grading.worker.execution import MAX_SWITCHES, Execution, Loader, is_library
 from mrsim.grading.worker.search import (
@@ -21,6 +21,7 @@ from mrsim.grading.worker.search import (
     smallest,
 )
 from mrsim.grading.worker.story import concerning, tell
+from mrsim.usercode.errors import users_traceback_of
 
 CPU_LIMIT_S = 8.0  # of one search
 LARGE_CPU_LIMIT_S = 20.0  # to measure memory makes code several times slower
@@ -39,14 +40,9 @@ def examine(bench: Bench, case: TaskCase, search: CaseSearch = once, noun: str =
     return f"{tried} {noun} tried." if noun else ""
 
 
-def _judge(run: Run) -> Iterator[Finding]:
+def _judge(run: TrialRun) -> Iterator[Finding]:
     if "rule" in run.value:
         yield Finding(run.value["text"], rule=run.value["rule"], to_do=run.value["to_do"])
-
-
-class _Discarded(io.TextIOBase):
-    def write(self, text: str) -> int:
-        return len(text)
 
 
 @dataclass(frozen=True)
@@ -57,7 +53,7 @@ class WorkerTrial(Trial):
 
     def _smallest_failure(self, load: Loader) -> tuple[Execution | None, int]:
         case = self.input
-        with redirect_stdout(_Discarded()), redirect_stderr(_Discarded()):
+        with unattended():
             if case.limits_memory:  # a small run first, so that no import counts as its memory
                 few = tuple(pairs[:1] for pairs in case.inputs)
                 Execution(replace(case, inputs=few, limits_memory=False), load).run()
@@ -78,9 +74,10 @@ class WorkerTrial(Trial):
         """Stop at the error, or else after the last operation on the file at fault."""
         failed = None if self.may_hang else self._smallest_failure(load)[0]
         debugger = _StudentsDebugger()
-        if failed and failed.mistake and failed.mistake.error:
-            print(f"\nStopping where the error was raised. {_HELP}")
-            debugger.after_error(failed.mistake.error)
+        if failed and failed.mistake and (error := failed.mistake.error):
+            print(f"\nStopping where the error was raised.\n{PDB_HELP}")
+            debugger.reset()
+            debugger.interaction(None, users_traceback_of(error) or error.__traceback__)
             return
         stop = 0
         if failed and not failed.case.limits_memory:
@@ -88,7 +85,7 @@ class WorkerTrial(Trial):
             on_file = concerning(failed)
             stop = max([n for n in own if on_file[n]] or own, default=-1) + 1
         where = f"after operation {stop}" if stop else "at the start of the task"
-        print(f"\nStopping {where}. {_HELP}")
+        print(f"\nStopping {where}.\n{PDB_HELP}")
 
         def on_operation(number: int) -> None:
             if number == stop:
@@ -100,9 +97,6 @@ class WorkerTrial(Trial):
         execution.run()
 
 
-_HELP = "Type `p NAME`, `l` (list), `n` (next), `u` (up), `c` (continue) or `q`."
-
-
 class _StudentsDebugger(pdb.Pdb):
     """It never stops in Python's own code, or in mrsim's."""
 
@@ -111,13 +105,3 @@ class _StudentsDebugger(pdb.Pdb):
 
     def is_skipped_module(self, module_name: str) -> bool:
         return is_library(module_name)
-
-    def after_error(self, error: BaseException) -> None:
-        step = last = error.__traceback__
-        while step:
-            last = last if is_library(step.tb_frame.f_globals.get("__name__")) else step
-            step = step.tb_next
-        assert last
-        last.tb_next = None
-        self.reset()
-        self.interaction(None, error.__traceback__)
