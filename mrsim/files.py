@@ -1,8 +1,6 @@
 """Reading and writing the small files that people handle, such as TOML settings."""
 
-import difflib
 import re
-import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +15,8 @@ T = TypeVar("T")
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """The remedy for an unknown name."""
+    import difflib
+
     names = sorted(known)
     close = difflib.get_close_matches(word.lower().replace("-", "_"), names, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}."
@@ -33,6 +33,8 @@ def read_text(path: str | Path) -> str:
 
 def read_toml(path: str | Path, version: int) -> dict[str, Any]:
     """A TOML file's table, less its optional `version`, which may not be past `version`."""
+    import tomllib
+
     try:
         table = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:

@@ -22,7 +22,7 @@ from mrsim.datapath.receipt import Receipt
 from mrsim.datapath.tasks import Program, run_map, run_reduce
 from mrsim.formats.splits import Split
 from mrsim.jobs.context import MAP_OUTPUT, RESULT, TaskContext
-from mrsim.runtime.receipts import log_tail
+from mrsim.runtime.logs import log_tail
 from mrsim.usercode.errors import TaskError
 
 _ITEM_BYTES = 1024 * 1024

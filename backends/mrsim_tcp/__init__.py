@@ -10,6 +10,7 @@ launcher such as `ssh`. The supervisor starts the worker, and kills, suspends or
 fault says so. The worker connects back to the master over TLS, sends heartbeats and serves its map
 output. It never runs the user's code: runners do, so that a mapper that hangs or crashes cannot
 silence its worker. Each process ends when the pipe from its parent does, so none outlives a master.
+A small job's time is mostly these processes' imports, which tests/tcp/test_start_up.py keeps few.
 
 A job has three stages. First each worker downloads the pickled job and its blocks of input from the
 master's file server, and reports that it is ready. Then the clock starts: reports from workers go

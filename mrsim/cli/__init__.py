@@ -3,7 +3,9 @@
 import gc
 import io
 import sys
+from contextlib import suppress
 from importlib import import_module
+from itertools import pairwise
 from typing import Any
 
 from mrsim.cli.common.terminal import inert, inert_streams
@@ -35,6 +37,8 @@ def main() -> None:
     gc.set_threshold(50_000)  # modules are not garbage: do not look through them as they load
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe takes few of the letters
         sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.argv[1:2] == ["run"]:
+        _give_head_start(sys.argv[2:])
     import typer
 
     app = typer.Typer(add_completion=False, no_args_is_help=True)
@@ -64,6 +68,17 @@ def main() -> None:
     except OSError as error:  # such as a full disk
         where = f": {error.filename}" if error.filename else ""
         sys.exit(inert(f"Error: {error.strerror or error}{where}"))
+
+
+def _give_head_start(arguments: list[str]) -> None:
+    """Let the backend start its processes, so that they load while this one does."""
+    words = [word for argument in arguments for word in argument.split("=", 1)]
+    if backend := dict(pairwise(words)).get("--backend"):
+        from importlib.metadata import entry_points
+
+        for point in entry_points(group="mrsim.head_starts", name=backend):
+            with suppress(MrsimError, OSError):  # the run will meet it again, and report it
+                point.load()(words)
 
 
 def _filter_output(command: Any) -> None:

@@ -14,7 +14,7 @@ from mrsim.datapath.receipt import Receipt
 from mrsim.datapath.store import OutputStore
 from mrsim.datapath.tasks import run_map, run_reduce
 from mrsim.jobs.context import MAP_OUTPUT, RESULT, TaskContext
-from mrsim.runtime.receipts import log_tail
+from mrsim.runtime.logs import log_tail
 from mrsim.usercode.timeout import AttemptTimer
 
 

@@ -1,7 +1,6 @@
 """From an attempt's receipt to its line in the trace."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from mrsim.core.log import MapOutput
@@ -9,7 +8,6 @@ from mrsim.core.names import Attempt
 from mrsim.datapath.receipt import Receipt
 from mrsim.trace.records import Ended
 
-LOG_TAIL_BYTES = 4000
 EXCERPT_LINES = 15
 
 
@@ -39,16 +37,6 @@ def progress_marks(read_s: float, cpu_s: float, write_s: float) -> tuple[float, 
 def reruns_read(inputs: Iterable[MapOutput]) -> tuple[str, ...]:
     attempts = (output.attempt for output in inputs)
     return tuple(str(attempt) for attempt in attempts if (attempt.number, attempt.epoch) != (1, 0))
-
-
-def log_tail(folder: Path) -> str:
-    """The end of what an attempt printed."""
-    try:
-        with (folder / "log").open("rb") as file:
-            file.seek(max(0, file.seek(0, 2) - LOG_TAIL_BYTES))
-            return file.read().decode(errors="replace")
-    except FileNotFoundError:
-        return ""
 
 
 def out_of_reach(holders: Iterable[str]) -> str:

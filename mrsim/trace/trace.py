@@ -9,7 +9,6 @@ from mrsim import display
 from mrsim.core.names import Task
 from mrsim.errors import MrsimError, NewerFormat
 from mrsim.files import naming, suggest
-from mrsim.trace.explain import Explanation, explain
 from mrsim.trace.history import History
 from mrsim.trace.records import (
     VERSION,
@@ -17,11 +16,12 @@ from mrsim.trace.records import (
     Header,
     Record,
 )
-from mrsim.trace.story import Story, story
 from mrsim.trace.summary import summarise
 
 if TYPE_CHECKING:
     from mrsim.figure import NotebookFigure
+    from mrsim.trace.explain import Explanation
+    from mrsim.trace.story import Story
 
 FIGURES = ("timeline", "rates", "path", "topology", "partitions")
 
@@ -32,12 +32,16 @@ class Trace(History):
     def __repr__(self) -> str:
         return f"<Trace of {self.header.job} on {self.header.backend}: {len(self.records)} records>"
 
-    def explain(self) -> Explanation:
+    def explain(self) -> "Explanation":
         """The critical path, with the makespan divided among its causes."""
+        from mrsim.trace.explain import explain
+
         return self.once(explain)
 
-    def story(self, task: str | Task) -> Story:
+    def story(self, task: str | Task) -> "Story":
         """The life of one task, such as `map-3`."""
+        from mrsim.trace.story import story
+
         return story(self, task)
 
     def plot(self, figure: str = "timeline") -> "NotebookFigure":

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from mrsim_tcp.exits import NO_FOLDER
-from mrsim_tcp.launching.launchers import SUPERVISOR
+from mrsim_tcp.launching.launch import SUPERVISOR
 from tcp.leftovers import environment, eventually, leftovers, processes
 
 import mrsim

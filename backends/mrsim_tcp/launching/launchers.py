@@ -19,9 +19,8 @@ from mrsim.errors import MrsimError
 from mrsim.system.children import module_command
 from mrsim_tcp.addresses import Address, own_addresses, written
 from mrsim_tcp.launching.hosts import Host, read_hosts
+from mrsim_tcp.launching.launch import SUPERVISOR
 from mrsim_tcp.settings import TcpSettings
-
-SUPERVISOR = "mrsim_tcp.machine.supervisor"
 
 
 class Launcher(ABC):

@@ -12,7 +12,8 @@ from mrsim.core.names import Attempt
 from mrsim.core.steps import Crashed, Fetch, Fetched, Finished, StartMap, StartReduce
 from mrsim.datapath.receipt import Receipt
 from mrsim.jobs.context import RESULT
-from mrsim.runtime.receipts import finished, log_tail, out_of_reach, reruns_read
+from mrsim.runtime.logs import log_tail
+from mrsim.runtime.receipts import finished, out_of_reach, reruns_read
 from mrsim.trace.records import Activity, Ended, Locality, Span
 from mrsim.usercode.errors import DISK_FULL
 from mrsim_tcp.machine.calls import PROGRESS, Relay, RunnerReply, RunTask

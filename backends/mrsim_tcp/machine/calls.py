@@ -50,7 +50,8 @@ class FetchAnswer(Struct):
     timed_out: bool = False
 
 
-Relay = Callable[[FetchCall], Awaitable[FetchAnswer]]
+Ask = Callable[[FetchCall], FetchAnswer]  # in the runner
+Relay = Callable[[FetchCall], Awaitable[FetchAnswer]]  # in the worker
 
 
 class RunnerReply(Struct, omit_defaults=True):

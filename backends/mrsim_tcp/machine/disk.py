@@ -11,7 +11,6 @@ from pathlib import Path
 import msgspec
 
 from mrsim.core.names import Attempt
-from mrsim.datapath.custom.interface import map_file
 from mrsim.jobs.context import MAP_OUTPUT
 from mrsim_tcp.machine.calls import CUSTOM_DISK
 from mrsim_tcp.net.checksums import checksum
@@ -127,6 +126,8 @@ class Disk:
             return None
         start, size = offsets[partition], offsets[partition + 1] - offsets[partition]
         if self._custom:
+            from mrsim.datapath.custom.interface import map_file  # other jobs start faster without
+
             file = self._attempts / CUSTOM_DISK / map_file(attempt.task.index, partition)
             path, start, size = range_of_file(file)
         return path, start + skipped_bytes, max(0, size - skipped_bytes)

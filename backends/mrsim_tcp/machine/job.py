@@ -13,7 +13,7 @@ from mrsim.core.messages import Announce, Commit, Failed, Kill, Order, Report, R
 from mrsim.core.names import Attempt
 from mrsim.core.steps import Beat, Fetch, Outcome, StartMap, StartReduce, Step, Stop
 from mrsim.core.worker import Worker
-from mrsim.runtime.receipts import log_tail
+from mrsim.runtime.logs import log_tail
 from mrsim.usercode.errors import DISK_FULL
 from mrsim_tcp.machine.attempt import WorkerAttempt
 from mrsim_tcp.machine.calls import STUCK_AT

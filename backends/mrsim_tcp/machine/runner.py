@@ -3,6 +3,11 @@
 Its worker can kill it at any moment, and goes on sending heartbeats whatever happens here.
 """
 
+import gc
+
+if __name__ == "__main__":
+    gc.disable()  # until `main`: there is no garbage among modules that are loading
+
 import faulthandler
 import os
 import pickle
@@ -13,18 +18,16 @@ import traceback
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from mrsim.datapath.blocks import Segment
-from mrsim.datapath.custom.interface import GaveUp
-from mrsim.datapath.custom.tasks import CustomProgram
-from mrsim.datapath.receipt import Receipt
 from mrsim.datapath.tasks import Program, run_map, run_reduce
 from mrsim.errors import escaped
+from mrsim.formats.splits import Split
 from mrsim.jobs.context import TaskContext
-from mrsim.runtime.receipts import LOG_TAIL_BYTES, log_tail
+from mrsim.runtime.logs import LOG_TAIL_BYTES, log_tail
 from mrsim.system.children import follow_parent
 from mrsim.usercode.errors import TaskError
 from mrsim.usercode.timeout import frames_inside, users_lines
@@ -34,15 +37,18 @@ from mrsim_tcp.machine.calls import (
     PROGRESS,
     RECORD,
     STUCK_AT,
+    Ask,
     FetchCall,
     LoadJob,
     RunnerReply,
     RunTask,
     open_shared,
 )
-from mrsim_tcp.machine.custom.peers import Ask, RunnerPeers
 from mrsim_tcp.net.blockfile import read_block
 from mrsim_tcp.net.frames import frame
+
+if TYPE_CHECKING:
+    from mrsim.datapath.custom.tasks import CustomProgram
 
 
 class TaskRunner:
@@ -79,9 +85,7 @@ class TaskRunner:
         )
         self._throttled_s, self._folder = time.perf_counter(), folder
         try:
-            reply = RunnerReply(self._run(call, context))
-        except GaveUp as stop:
-            reply = RunnerReply(errno=0, gave_up=stop.map)
+            reply = self._run(call, context)
         except TaskError as error:
             reply = RunnerReply(error=_sendable(str(error)), record=error.record)
         except OSError as error:
@@ -92,18 +96,29 @@ class TaskRunner:
         reply.log = (log_tail(folder) + _stray_output())[-LOG_TAIL_BYTES:]
         return reply
 
-    def _run(self, call: RunTask, context: TaskContext) -> Receipt:
+    def _run(self, call: RunTask, context: TaskContext) -> RunnerReply:
         program = self._program
+        if not isinstance(program, Program):
+            return self._run_custom(program, call, context)
         if call.segments is None:
-            split = pickle.loads(call.split) if call.split else read_block(Path(call.block))
-            if isinstance(program, Program):
-                return run_map(program, split, context)
-            return program.run_map(split, context, context.folder.with_name(CUSTOM_DISK))
-        if isinstance(program, Program):
-            return run_reduce(program, list(map(Segment._make, call.segments)), context)
-        peers, disk = RunnerPeers(self._ask, program.maps), context.folder.with_name(CUSTOM_DISK)
-        with closing(peers):
-            return program.run_reduce(peers, call.fetch_timeout_s, context, disk)
+            return RunnerReply(run_map(program, _split_of(call), context))
+        return RunnerReply(run_reduce(program, list(map(Segment._make, call.segments)), context))
+
+    def _run_custom(
+        self, program: "CustomProgram", call: RunTask, context: TaskContext
+    ) -> RunnerReply:
+        """Under `--worker`. Other jobs start faster without its modules."""
+        from mrsim.datapath.custom.interface import GaveUp
+        from mrsim_tcp.machine.custom.peers import RunnerPeers
+
+        disk = context.folder.with_name(CUSTOM_DISK)
+        if call.segments is None:
+            return RunnerReply(program.run_map(_split_of(call), context, disk))
+        try:
+            with closing(RunnerPeers(self._ask, program.maps)) as peers:
+                return RunnerReply(program.run_reduce(peers, call.fetch_timeout_s, context, disk))
+        except GaveUp as stop:
+            return RunnerReply(errno=0, gave_up=stop.map)
 
     def _follow(self, count_taken: Callable[[], int]) -> None:
         self._count_taken = count_taken
@@ -149,6 +164,11 @@ class TaskRunner:
         self._throttled_s = time.perf_counter()
 
 
+def _split_of(call: RunTask) -> Split:
+    split: Split = pickle.loads(call.split) if call.split else read_block(Path(call.block))
+    return split
+
+
 def _sendable(text: str) -> str:
     notice = "[The start of this error is cut.]\n…" if len(text) > 100_000 else ""
     return escaped(notice + text[-100_000:])
@@ -166,6 +186,8 @@ def _stray_output() -> str:
 
 
 def main() -> None:
+    gc.freeze()
+    gc.enable()
     # The pipes move aside, so that the user's code can neither read calls nor garble replies.
     calls, replies = follow_parent(), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import msgspec
 
-from mrsim.runtime import receipts
-from mrsim.runtime.receipts import LOG_TAIL_BYTES
+from mrsim.runtime import logs
+from mrsim.runtime.logs import file_tail
 from mrsim.system.async_child import AsyncChild
 from mrsim.system.children import module_command
 from mrsim_tcp.machine.calls import (
@@ -32,7 +32,7 @@ from mrsim_tcp.machine.calls import (
 from mrsim_tcp.net.frames import read_frame
 
 _OWN_CODE = "|".join(
-    re.escape(str(Path(file).parents[1]) + os.sep) for file in (__file__, receipts.__file__)
+    re.escape(str(Path(file).parents[1]) + os.sep) for file in (__file__, logs.__file__)
 )
 _OWN_FRAME = re.compile(rf'  File "(<frozen runpy>|{_OWN_CODE}).*\n')
 _decode = msgspec.msgpack.Decoder(RunnerReply).decode
@@ -88,11 +88,9 @@ class RunnerProcess(AsyncChild):
         how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
         record = int(self.shared[RECORD])
         output = ""
-        with suppress(OSError), self._output_file.open("rb") as file:
-            file.seek(max(0, file.seek(0, 2) - LOG_TAIL_BYTES))
-            output = file.read().decode(errors="replace")
+        with suppress(OSError):
+            output = _OWN_FRAME.sub("", file_tail(self._output_file))
         where = f" on record {record + 1:,} of the task" if record >= 0 else ""
-        output = _OWN_FRAME.sub("", output)
         error = f"{output}The process that ran the job's code died{where}: {how}."
         return RunnerReply(log=output, error=error, record=record if record >= 0 else None)
 

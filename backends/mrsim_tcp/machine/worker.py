@@ -1,5 +1,10 @@
 """The worker's process: it joins a master, runs each of its jobs, and serves its data."""
 
+import gc
+
+if __name__ == "__main__":
+    gc.disable()  # until `main`: there is no garbage among modules that are loading
+
 import asyncio
 import os
 import sys
@@ -121,6 +126,8 @@ class WorkerProcess:
 
 
 async def main() -> None:
+    gc.freeze()
+    gc.enable()
     loop = asyncio.get_running_loop()
     exit_code: asyncio.Future[int] = loop.create_future()
 

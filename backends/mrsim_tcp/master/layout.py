@@ -9,6 +9,7 @@ from mrsim.core.names import Timing
 from mrsim.errors import MrsimError
 from mrsim.runtime.clusters import adjust, make_cluster
 from mrsim.system.cores import usable_cores
+from mrsim_tcp.launching.launch import usual_local_workers
 from mrsim_tcp.launching.launchers import Launcher
 from mrsim_tcp.master.pacing import check_is_tree, with_paced_rates
 from mrsim_tcp.settings import TcpSettings
@@ -17,7 +18,6 @@ from mrsim_tcp.settings import TcpSettings
 TIMING = Timing(heartbeat_s=0.25, timeout_s=3.0, stall_s=60.0)
 REPAIR_S = 2.0
 MAX_LOCAL_WORKERS = 128  # each is three processes or more
-_DEFAULT_LOCAL_WORKERS = range(2, 9)
 
 
 def cluster_of_hosts(settings: TcpSettings, launcher: Launcher) -> Cluster:
@@ -25,8 +25,7 @@ def cluster_of_hosts(settings: TcpSettings, launcher: Launcher) -> Cluster:
     if settings.cluster is not None:
         cluster = make_cluster(settings)
     else:
-        usual = max(_DEFAULT_LOCAL_WORKERS[0], min(cores, _DEFAULT_LOCAL_WORKERS[-1]))
-        count = settings.machines or len(hosts) or (usual if launcher.local else 1)
+        count = settings.machines or len(hosts) or (usual_local_workers() if launcher.local else 1)
         if (settings.racks or 1) > count:
             raise MrsimError(f"{settings.racks} racks need as many machines. Lower --racks.")
         slots = max(1, cores // count) if launcher.local else 1

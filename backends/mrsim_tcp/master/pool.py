@@ -23,8 +23,9 @@ from mrsim.errors import MrsimError
 from mrsim.system.scratch import Scratch, new_scratch
 from mrsim_tcp.addresses import WILDCARDS, every_interface, written
 from mrsim_tcp.exits import NO_FOLDER
+from mrsim_tcp.launching import head_start
 from mrsim_tcp.launching.hosts import Host
-from mrsim_tcp.launching.launch import Launch
+from mrsim_tcp.launching.launch import EXIT_S, Launch
 from mrsim_tcp.launching.launchers import Launcher
 from mrsim_tcp.master.connection import WorkerConnection
 from mrsim_tcp.net import wire
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
 
 JOIN_TIMEOUT_S = 60.0
 _HANG_UP_S = 2.0  # a host that takes longer is out of reach, and cleans up when it finds out
-_EXIT_S = 15.0  # for the supervisors to clean up
 
 
 class PoolUser(Protocol):
@@ -87,6 +87,7 @@ class WorkerPool:
         self.port = server.port
         for name in self.names[: launcher.starts_at_once]:  # these start while the key is made
             self._launch(name)
+        head_start.end_unused()
         self._key = _key_for(settings.key)
         self.background.start(
             server.serve(contexts(self._key, self.folder)[0], self._serve, self.background)
@@ -124,7 +125,8 @@ class WorkerPool:
         own = "127.0.0.1" if self._listen in WILDCARDS else self._listen
         if command := self.launcher.command(self._host(name), (own, self.port)):
             loop = asyncio.get_running_loop()
-            self.launches[name] = Launch(command, lambda: loop.call_soon_threadsafe(self.notify))
+            launch = self.launches[name] = head_start.launch(command)
+            launch.on_exit = lambda: loop.call_soon_threadsafe(self.notify)
 
     def _worker_options(self, name: str) -> object:
         everywhere = self._listen in WILDCARDS
@@ -292,7 +294,7 @@ class WorkerPool:
 
     def close(self) -> None:
         """After `dismiss`, or in its place: wait until nothing is left."""
-        until_s = time.monotonic() + _EXIT_S
+        until_s = time.monotonic() + EXIT_S
         for launch in self.launches.values():
             launch.hang_up()
         for name, launch in self.launches.items():

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from mrsim.core.names import REDUCE
-from mrsim.runtime.receipts import LOG_TAIL_BYTES
+from mrsim.runtime.logs import LOG_TAIL_BYTES
 from mrsim.trace import Trace
 from mrsim.trace.explain import Explanation
 from mrsim.trace.story import ACTIVITY_WORDS, fate, moved

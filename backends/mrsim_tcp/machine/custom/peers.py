@@ -10,9 +10,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from mrsim.datapath.custom.interface import GaveUp, check_fetch
-from mrsim_tcp.machine.calls import FetchAnswer, FetchCall
-
-Ask = Callable[[FetchCall], FetchAnswer]
+from mrsim_tcp.machine.calls import Ask, FetchAnswer, FetchCall
 
 
 class RunnerPeers:
