@@ -21,6 +21,11 @@ TINY = 1e-12  # in place of 0, which is divided by
 MOST_ROUNDS = 12
 TOLERANCE = 0.005  # the mean change of a rate in one round that counts as none
 
+# On a small cluster the time goes to NumPy's calls, not their arithmetic. A call is quicker if it
+# need not turn a Python number into an array first.
+_ZERO, _ONE, _TINY, _TINIER, _JUST_OVER_ONE = map(np.array, (0.0, 1.0, TINY, TINY**3, 1 + 1e-9))
+add_up: Any = np.bincount  # (indices, values, length): the sum of the values with each index
+
 
 @dataclass
 class Paths:
@@ -29,11 +34,6 @@ class Paths:
     owner: Ints
     resource: Ints
     weight: Floats
-
-    def lowest(self, offers: Floats, owners: int) -> Floats:
-        lowest = np.full(owners, np.inf)
-        np.minimum.at(lowest, self.owner, offers)
-        return lowest
 
 
 @dataclass
@@ -52,21 +52,26 @@ class FetchArrays:
     size: Floats  # of each piece
 
     def __post_init__(self) -> None:
-        self.total = np.maximum(self._sum(self.size), TINY)
+        self._sums = np.zeros(len(self.size) + 1)
+        self._total: Floats = np.maximum(self._sum(self.size), _TINY)
+        self._divisor = np.where(self._total > _TINY, self._total, np.inf)
 
     def _sum(self, values: Floats) -> Floats:
-        sums = np.zeros(len(values) + 1)
-        values.cumsum(out=sums[1:])
-        return sums.take(self.stop) - sums.take(self.start)
+        sums = self._sums
+        np.add.accumulate(values, out=sums[1:])
+        return sums[self.stop] - sums[self.start]
 
     def mean_level(self, levels: Floats) -> Floats:
-        return self.total / np.maximum(self._sum(self.size / levels.take(self.source)), TINY**3)
+        slowness: Floats = np.maximum(self._sum(self.size / levels.take(self.source)), _TINIER)
+        return self._total / slowness
 
     def per_source(self, amounts: Floats, machines: int) -> Floats:
         """Each machine's part, if each fetch takes its amount from its pieces by their sizes."""
-        density, length = np.where(self.total > TINY, amounts / self.total, 0), len(self.size) + 1
-        steps = np.bincount(self.start, density, length) - np.bincount(self.stop, density, length)
-        return np.maximum(_add_up(self.source, steps.cumsum()[:-1] * self.size, machines), 0)
+        density, length = amounts / self._divisor, len(self._sums)
+        steps = add_up(self.start, density, length) - add_up(self.stop, density, length)
+        sizes = np.add.accumulate(steps[:-1]) * self.size
+        parts: Floats = np.maximum(add_up(self.source, sizes, machines), _ZERO)
+        return parts
 
 
 class Levels:
@@ -95,41 +100,42 @@ class Levels:
     def solve(self, flows: Paths, slots: int, fetches: FetchArrays | None) -> Floats:
         """The rate of one stream of each flow. `flows.weight` counts all of a flow's streams."""
         capacity, serving, count = self.capacity, self._serving, len(self.capacity)
-        streams = _add_up(flows.resource, flows.weight, count)
-        level = np.minimum(self._level, capacity)
-        resource = np.concatenate([flows.resource, serving.resource]) if fetches else flows.resource
-        before = None
+        owner, resource, weight, own = flows.owner, flows.resource, flows.weight, len(flows.owner)
+        everyone = streams = add_up(resource, weight, count)
+        if fetches:  # each machine's path as a source follows those of the flows
+            owner = np.concatenate((owner, serving.owner + slots))
+            resource = np.concatenate((resource, serving.resource))
+            weight = np.concatenate((weight, serving.weight))
+        unlimited = np.empty(slots + self._machines)
+        unlimited.fill(np.inf)
+        level, before = np.minimum(self._level, capacity), None
         for rounds in range(MOST_ROUNDS + 1):
-            offers = level.take(resource)
-            rates = flows.lowest(offers[: len(flows.owner)], slots)
+            offers, rates = level[resource], unlimited.copy()
+            np.minimum.at(rates, owner, offers)
             if fetches:
-                sources = serving.lowest(offers[len(flows.owner) :], self._machines)
-                rates[fetches.slot] = np.minimum(rates[fetches.slot], fetches.mean_level(sources))
-            taken, weight = rates.take(flows.owner), flows.weight
+                sources = rates[slots:]
+                fetching = np.minimum(rates[fetches.slot], fetches.mean_level(sources))
+                rates[fetches.slot] = fetching
+            taken = rates[owner]
             if before is not None and (
-                rounds == MOST_ROUNDS or np.abs(taken / before - 1).sum() < TOLERANCE * len(taken)
+                rounds == MOST_ROUNDS
+                or np.add.reduce(np.abs(taken[:own] / before - _ONE)) < TOLERANCE * own
             ):
                 break
-            before = taken
+            before = taken[:own]
             if fetches:
-                served = fetches.per_source(rates[fetches.slot] * fetches.streams, self._machines)
-                visiting = (served / sources).take(serving.owner) * serving.weight
-                taken = np.concatenate([taken, sources.take(serving.owner)])
-                weight = np.concatenate([weight, visiting])
-            held_here = np.where(offers <= taken * (1 + 1e-9), weight, 0.0)
-            held = _add_up(resource, held_here, count)
-            spare = capacity - _add_up(resource, (weight - held_here) * taken, count)
-            everyone = _add_up(resource, weight, count) if fetches else streams
+                served = fetches.per_source(fetching * fetches.streams, self._machines)
+                np.multiply((served / sources)[serving.owner], serving.weight, weight[own:])
+                everyone = add_up(resource, weight, count)
+            held_here = weight * (offers <= taken * _JUST_OVER_ONE)
+            held = add_up(resource, held_here, count)
+            spare = capacity - add_up(resource, (weight - held_here) * taken, count)
             # Where none is held back, the fastest stream could have what is left over, or
             # must give back what is overdrawn.
             fastest = np.zeros(count)
-            np.maximum.at(fastest, resource, taken * (weight > 0))
-            level = np.where(held > TINY, spare / np.maximum(held, TINY), fastest + spare)
-            level = np.minimum(np.maximum(level, capacity / np.maximum(everyone, 1)), capacity)
+            np.maximum.at(fastest, resource, taken * (weight > _ZERO))
+            level = np.where(held > _TINY, spare / np.maximum(held, _TINY), fastest + spare)
+            level = np.minimum(np.maximum(level, capacity / np.maximum(everyone, _ONE)), capacity)
         self._level = level
         self._keep_offers(spare, held - streams, everyone - streams)
-        return rates
-
-
-def _add_up(index: Ints, values: Floats, length: int) -> Floats:
-    return np.bincount(index, values, length).astype(np.float64, copy=False)
+        return rates[:slots]

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mrsim_sim.network.levels import Floats, Ints
+from mrsim_sim.network.levels import Floats, Ints, add_up
 
 Positions = frozenset[int]
 
@@ -72,9 +72,10 @@ class OutputIndex:
     def arrays(self) -> tuple[Ints, Floats, Floats]:
         """Each output's machine, its bytes, and its bytes unless it is lost."""
         if (known := len(self._source)) < len(self.sources):
-            self._source = np.append(self._source, self.sources[known:])
-            self._size = np.append(self._size, self.sizes[known:])
-            self._standing = np.append(self._standing, self._size[known:])
+            sizes = np.array(self.sizes[known:], float)
+            self._source = np.concatenate((self._source, self.sources[known:]))
+            self._size = np.concatenate((self._size, sizes))
+            self._standing = np.concatenate((self._standing, sizes))
         return self._source, self._size, self._standing
 
 
@@ -92,17 +93,20 @@ def gather(
     """
     parts, offset = [], 0
     for outputs, start, stop in ranges:
-        low, high = start.min(), stop.max()
-        source, size, size_left = (array[low:high] for array in outputs.arrays())
-        start, stop, size = start - low, stop - low, size_left if standing else size
+        low, high = start[start.argmin()], stop[stop.argmax()]
+        source, size, size_left = outputs.arrays()
+        source, size = source[low:high], (size_left if standing else size)[low:high]
+        start, stop = start - low, stop - low
         if len(size) > 4 * machines and len(size) > 2 * machines * len(
             cuts := np.bincount(np.concatenate([start, stop])).nonzero()[0]
         ):
             # No range begins or ends between two cuts, so there a machine's outputs act as one.
             first = np.repeat(np.arange(len(cuts) - 1) * machines, np.diff(cuts))
-            size = np.bincount(first + source, size, (len(cuts) - 1) * machines)
+            size = add_up(first + source, size, (len(cuts) - 1) * machines)
             source = np.tile(np.arange(machines), len(cuts) - 1)
             start, stop = (np.searchsorted(cuts, ends) * machines for ends in (start, stop))
+        if len(ranges) == 1:
+            return start, stop, source, size
         parts.append((start + offset, stop + offset, source, size))
         offset += len(size)
     starts, stops, sources, sizes = map(np.concatenate, zip(*parts, strict=True))
