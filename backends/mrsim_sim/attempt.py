@@ -63,8 +63,8 @@ class SimJob:
 
 class SimAttempt:
     __slots__ = (
-        "_activity", "_attempt", "_env", "_from", "_hardware", "_job", "_locality", "_machine",
-        "_operation", "_running", "_since_s", "_spans", "_step", "_tell_worker", "_to",
+        "_activity", "_attempt", "_env", "_from", "_hardware", "_job", "_last_done", "_locality",
+        "_machine", "_operation", "_running", "_since_s", "_spans", "_step", "_tell_worker", "_to",
     )  # fmt: skip
 
     def __init__(
@@ -83,16 +83,17 @@ class SimAttempt:
         self._locality: Locality | None = None
         self._spans: list[Span] = []
         self._activity: Activity | None = None
+        self._last_done: Activity | None = None  # that of the last span
         self._since_s = 0.0
         self._step: WholeStep | None = None
         self._operation: Operation | None = None
         self._from, self._to = 0.0, 0.0  # the step's progress before and after the operation
 
     def begin(self, step: StartMap | Fetch | StartReduce) -> None:
-        if isinstance(step, StartMap):
-            self._step = self._map(step)
+        if type(step) is Fetch:
+            self._step = self._fetch(step)
         else:
-            self._step = self._fetch(step) if isinstance(step, Fetch) else self._reduce(step)
+            self._step = self._map(step) if type(step) is StartMap else self._reduce(step)
         self._resume(None)
 
     def progress(self) -> float:
@@ -126,7 +127,7 @@ class SimAttempt:
         disk = machine.spec.disk_bytes_per_s
         read, computed = progress_marks(size / disk, cpu_s, out / disk)
         yield from self._start_up()
-        self._doing("read", 0, read)
+        self._doing("read", 0.0, read)
         holders = job.spec.holders(self._attempt.task.index) or (machine.name,)
         while source := self._nearest(holders):
             if (yield self._read_split(source, size)):
@@ -136,7 +137,7 @@ class SimAttempt:
         if failure:
             return self._fail(str(failure), failure)
         yield from self._compute(cpu_s + receipt.map_fixed_s(work.cost) * factor, read, computed)
-        self._doing("write", computed, 1)
+        self._doing("write", computed, 1.0)
         if job.spec.reduces:
             yield Flow(self._hardware.flows, out, machine.own_disk)
         else:
@@ -147,10 +148,10 @@ class SimAttempt:
     def _fetch(self, step: Fetch) -> WholeStep:
         if self._activity is None:  # a reduce's first step
             yield from self._start_up()
-        self._doing("shuffle", 0, 1)
+        self._doing("shuffle", 0.0, 1.0)
         fetch = self._job.fetch(self._machine, step)
         yield fetch
-        self._doing("wait", 0, 0)
+        self._doing("wait", 0.0, 0.0)
         return Fetched(self._attempt, frozenset(fetch.failed))
 
     def _reduce(self, step: StartReduce) -> WholeStep:
@@ -167,17 +168,17 @@ class SimAttempt:
             cpu_s, factor = self._rest_of_time_s(0, size + out), 1.0
         disk = self._machine.spec.disk_bytes_per_s
         read, computed = progress_marks(size / disk, cpu_s * factor, out / disk)
-        self._doing("read", 0, read)
+        self._doing("read", 0.0, read)
         yield Flow(self._hardware.flows, size, self._machine.own_disk)
         yield from self._compute((cpu_s + fixed_s) * factor, read, computed)
-        self._doing("write", computed, 1)
+        self._doing("write", computed, 1.0)
         yield from self._write_output(out)
         return self._finish(receipt, size, out, maps, reruns)
 
     # Their parts
 
     def _start_up(self) -> PartOfStep:
-        self._doing("startup", 0, 0)
+        self._doing("startup", 0.0, 0.0)
         yield Delay(self._env, self._hardware.cluster.task_startup_s)
         if overheads := self._hardware.overheads:
             yield Computation(self._machine.worker_cpu, overheads.task_s)
@@ -292,14 +293,15 @@ class SimAttempt:
 
     def _doing(self, activity: Activity | None, start: float, end: float) -> None:
         """From now on it does `activity`, which takes its progress from `start` to `end`."""
-        now, spans = self._env.now - self._job.submitted_s, self._spans
-        if self._activity and now > self._since_s:
-            if spans and spans[-1][0] == self._activity:
-                spans[-1] = (self._activity, spans[-1][1], now)
-            else:
-                spans.append((self._activity, self._since_s, now))
-        self._activity, self._since_s, self._from, self._to = activity, now, start, end
+        now = self._env.now - self._job.submitted_s
+        if now > self._since_s:
+            if done := self._activity:
+                since_s = self._spans.pop()[1] if done == self._last_done else self._since_s
+                self._spans.append((done, since_s, now))
+                self._last_done = done
+            self._since_s = now
+        self._activity, self._from, self._to = activity, start, end
 
     def _close_spans(self) -> tuple[Span, ...]:
-        self._doing(None, 0, 0)
+        self._doing(None, 0.0, 0.0)
         return tuple(self._spans)

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, field
 
-import simpy
-
-from mrsim_sim.clock import Clock
+from mrsim_sim.clock import Alarm, Clock
 from mrsim_sim.operations import Resume
 
 
@@ -93,13 +91,13 @@ class Processor:
 class Computation:
     """An operation that takes `cpu_s` seconds on a core of speed 1."""
 
-    __slots__ = ("_alarm", "_cpu", "_left_s", "_resume", "_since_s", "_total_s", "rate")
+    __slots__ = ("_alarm", "_cpu", "_env", "_left_s", "_resume", "_since_s", "_total_s", "rate")
 
     def __init__(self, cpu: Processor, cpu_s: float) -> None:
-        self._cpu = cpu
+        self._cpu, self._env = cpu, cpu.env
         self._total_s = self._left_s = cpu_s
         self.rate = self._since_s = 0.0
-        self._alarm: simpy.Event | None = None
+        self._alarm: Alarm | None = None
 
     def start(self, resume: Resume) -> None:
         self._resume = resume
@@ -107,33 +105,24 @@ class Computation:
         self._cpu.share()
 
     def cancel(self) -> None:
-        self._cancel_alarm()
+        if self._alarm is not None:
+            self._env.cancel(self._alarm)
         self._cpu.running.remove(self)
         self._cpu.share()
 
     def progress(self) -> float:
-        return 1 - self._left_at(self._cpu.env.now) / self._total_s if self._total_s else 1.0
+        left_s = self._left_s - self.rate * (self._env.now - self._since_s)
+        return 1.0 - left_s / self._total_s if left_s > 0.0 else 1.0
 
     def set_rate(self, rate: float) -> None:
-        env = self._cpu.env
-        now = env.now
-        if self._alarm:
-            self._left_s = self._left_at(now)
-            self._cancel_alarm()
-        self._since_s, self.rate = now, rate
-        if rate:
-            self._alarm = env.after(self._left_s / rate, self._done)
+        env = self._env
+        if self._alarm is not None:
+            env.cancel(self._alarm)
+            self._left_s = max(0.0, self._left_s - self.rate * (env.now - self._since_s))
+        self._since_s, self.rate = env.now, rate
+        self._alarm = env.after(self._left_s / rate, self._done) if rate else None
 
-    def _left_at(self, now: float) -> float:
-        left_s = self._left_s - self.rate * (now - self._since_s)
-        return left_s if left_s > 0 else 0.0
-
-    def _cancel_alarm(self) -> None:
-        if self._alarm:
-            self._alarm.callbacks.clear()
-            self._alarm = None
-
-    def _done(self, _: simpy.Event) -> None:
+    def _done(self, _: None) -> None:
         self._alarm = None
         self.cancel()
         self._resume(True)

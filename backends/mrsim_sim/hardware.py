@@ -7,8 +7,6 @@ from the paper's machines is one `if overheads`, here or in the modules above.
 from collections.abc import Sequence
 from itertools import pairwise
 
-import simpy
-
 from mrsim.cluster.conditions import Conditions
 from mrsim.cluster.model import CORE, Cluster
 from mrsim.jobs.cost import Cost
@@ -128,14 +126,14 @@ class Copy(Flow):
     ) -> None:
         self._hardware, self._owner, self._path = hardware, owner, path
         uses: Uses = {}
-        crossings = 0
+        crossings = 0.0
         for machine in disks:
-            uses[machine.disk] = uses.get(machine.disk, 0) + 1
+            uses[machine.disk] = uses.get(machine.disk, 0.0) + 1.0
         for source, target in pairwise(path):
             for link, share in hardware.topology.route(source.spec, target.spec).items():
-                uses[link] = uses.get(link, 0) + share
+                uses[link] = uses.get(link, 0.0) + share
             crossings += source.rack != target.rack
-        super().__init__(hardware.flows, size, uses, meter, crossings)
+        Flow.__init__(self, hardware.flows, size, uses, meter, crossings)
 
     def check(self, suspects: Sequence[int]) -> None:
         for peer in self._path:
@@ -162,7 +160,7 @@ class Download(Copy):
         if self._path[0].paused:
             self._hardware.env.after(self._hardware.cluster.timing.timeout_s, self._give_up)
 
-    def _give_up(self, _: simpy.Event) -> None:
+    def _give_up(self, _: None) -> None:
         if self in self.flows.active and self._path[0].paused:
             self._path[0].given_up_by.add(self._owner)
             super().check(())

@@ -147,7 +147,7 @@ class ManyJobs(World):
         for active, name, order in mail:
             admitted = self._admitted[active]
             admitted.workers[self.workers[name]] = None
-            self._send(admitted.job, name, order)
+            self._send(admitted.job, [(name, order)])
         while self._queue.ended:
             self._close(self._queue.ended.pop(0))
         self._begin_faults()

@@ -16,7 +16,7 @@ Batch = list[tuple[Callable[[Any], None], Any]]  # messages, each after its rece
 
 
 class Messenger:
-    """All messages that arrive at one instant are one SimPy event, which saves time."""
+    """All messages that arrive at one instant share one alarm, which saves time."""
 
     def __init__(
         self,
@@ -28,6 +28,8 @@ class Messenger:
         self._note = note
         self._env, self._conditions, self._latency_s = env, conditions, latency_s
         self._batches: dict[float, Batch] = {}  # by their time of arrival
+        self._latest: Batch = []  # that of the messages sent at `_sent_s`, until it arrives
+        self._sent_s = -1.0
 
     def send(
         self, receive: Callable[[T], None], machine: str, message: T, kind: type | None = None
@@ -36,11 +38,12 @@ class Messenger:
 
         `kind` is the class of a message that is sent in a tuple.
         """
-        delays_s = self._conditions.deliveries(machine, kind or type(message))
-        if delays_s == (0.0,):
-            batch = self._batches.get(self._env.now + self._latency_s)
-            (batch or self._batch(self._latency_s)).append((receive, message))
+        if self._conditions.messages_on_time:
+            if self._env.now != self._sent_s:
+                self._sent_s, self._latest = self._env.now, self._batch(self._latency_s)
+            self._latest.append((receive, message))
             return
+        delays_s = self._conditions.deliveries(machine, kind or type(message))
         if (note := self._note) and not delays_s:
             note(machine, message, "lost", None)
         for copy, extra_s in enumerate(delays_s):
@@ -66,5 +69,6 @@ class Messenger:
         receive(message)
 
     def _deliver(self, _: object) -> None:
+        self._sent_s = -1.0
         for receive, message in self._batches.pop(self._env.now):
             receive(message)

@@ -55,14 +55,13 @@ class OneJob(World):
     # The master
 
     def _restart_master(self) -> None:
-        for name, order in self.driver.restart_master(self.env.now):
-            self._send(self._job, name, order)
+        self._send(self._job, self.driver.restart_master(self.env.now))
 
     def _tell_master(self, message: Event) -> None:
         if mail := self.driver.handle(self.env.now, message):
-            for name, order in mail:
-                self._send(self._job, name, order)
-            self._begin_faults()
+            self._send(self._job, mail)
+            if self.driver.description.faults:
+                self._begin_faults()
 
     def _tick(self, tick: Tick) -> None:
         self._tell_master(tick)

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
-import simpy
-
 from mrsim_sim.clock import Clock
 
 Resume = Callable[[bool], None]  # called with whether the operation worked
@@ -23,16 +21,16 @@ class Operation(Protocol):
 
 
 class Delay:
-    __slots__ = ("_timeout",)
+    __slots__ = ("_alarm", "_duration_s", "_env")
 
     def __init__(self, env: Clock, duration_s: float) -> None:
-        self._timeout = simpy.Timeout(env, duration_s)
+        self._env, self._duration_s = env, duration_s
 
     def start(self, resume: Resume) -> None:
-        self._timeout.callbacks.append(lambda _: resume(True))
+        self._alarm = self._env.after(self._duration_s, resume, True)
 
     def cancel(self) -> None:
-        self._timeout.callbacks.clear()
+        self._env.cancel(self._alarm)
 
     def progress(self) -> float:
         return 0.0

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Literal
 
-from mrsim.core.messages import Announce, Message, Order, Report, Run
+from mrsim.core.messages import Order, Report, Run
 from mrsim.core.names import MAP, REDUCE, Attempt, Kind
-from mrsim.core.steps import Beat, Outcome, Step, Stop
+from mrsim.core.steps import Beat, Fetch, Outcome, StartMap, StartReduce, Step, Stop
 from mrsim.core.worker import Worker
 from mrsim_sim.attempt import SimAttempt, SimJob
 from mrsim_sim.cpu import Computation
@@ -17,14 +17,14 @@ Sent = tuple["SimWorker", int, Order, SimJob]  # an order, for one life of a wor
 
 class SimWorker:
     __slots__ = (
-        "_message_s", "_restart", "_runners", "backlog", "free", "hardware", "incarnation", "jobs",
-        "lacking", "machine", "on_restart",
+        "_restart", "_runners", "backlog", "free", "hardware", "incarnation", "jobs", "lacking",
+        "machine", "message_s", "on_restart",
     )  # fmt: skip
 
     def __init__(self, hardware: Hardware, machine: SimMachine, runners: int) -> None:
         """`runners` is how many processes for jobs' code it starts with."""
         self.hardware, self.machine, self._runners = hardware, machine, runners
-        self._message_s = hardware.overheads.message_s if hardware.overheads else 0.0
+        self.message_s = hardware.overheads.message_s if hardware.overheads else 0.0
         self.incarnation = 0
         self.jobs: dict[SimJob, JobOnMachine] = {}
         self.backlog: list[tuple[JobOnMachine, Order | Outcome]] = []  # arrived during a pause
@@ -36,26 +36,24 @@ class SimWorker:
     def beat(self, job: SimJob) -> None:
         machine = self.machine
         if machine.up and not machine.paused:
-            if self._message_s:
-                self._spend_on_message()
-            part = self.jobs.get(job) or self._join(job)
-            if part.worker.busy:
-                part.beat()
+            if self.message_s:
+                self.spend_on_message()
+            part = self.jobs.get(job) or self.join(job)
+            if part.attempts or part.worker.busy:
+                progress = {}
+                for name, attempt in part.attempts.items():
+                    progress[name] = attempt.progress()
+                part.tell(Beat(progress))
             else:
                 job.report(machine.name, part.worker.idle_heartbeat)
 
-    def receive(self, job: SimJob, order: Order) -> None:
-        if self._message_s and isinstance(order, Announce):
-            self._spend_on_message()
-        (self.jobs.get(job) or self._join(job)).tell(order)
-
-    def _join(self, job: SimJob) -> "JobOnMachine":
+    def join(self, job: SimJob) -> "JobOnMachine":
         part = self.jobs[job] = JobOnMachine(self, job)
         return part
 
-    def _spend_on_message(self) -> None:
+    def spend_on_message(self) -> None:
         """On a calibrated cluster it takes CPU time from the tasks, but nothing waits for it."""
-        Computation(self.machine.worker_cpu, self._message_s).start(lambda _: None)
+        Computation(self.machine.worker_cpu, self.message_s).start(lambda _: None)
 
     def end_job(self, job: SimJob) -> None:
         if part := self.jobs.pop(job, None):
@@ -118,19 +116,16 @@ class SimWorker:
 class JobOnMachine:
     """One job's `Worker` on a machine, with its attempts."""
 
-    __slots__ = ("_attempts", "_env", "_machine", "_process", "job", "worker")
+    __slots__ = ("_env", "_machine", "_process", "attempts", "job", "worker")
 
     def __init__(self, process: SimWorker, job: SimJob) -> None:
         self._process, self.job = process, job
         machine = self._machine = process.machine
         self._env = process.hardware.env
-        self._attempts: dict[Attempt, SimAttempt] = {}
+        self.attempts: dict[Attempt, SimAttempt] = {}
         who = machine.name, process.incarnation, machine.rack
         slots = machine.spec.map_slots, machine.spec.reduce_slots
         self.worker = Worker(*who, *slots, job.spec.maps, job.spec.timing, process.free)
-
-    def beat(self) -> None:
-        self.tell(Beat({name: each.progress() for name, each in self._attempts.items()}))
 
     def tell(self, event: Order | Outcome) -> None:
         """Give the `Worker` an event, and do what it asks."""
@@ -138,8 +133,7 @@ class JobOnMachine:
         if self._machine.paused:
             process.backlog.append((self, event))
             return
-        steps = self.worker.handle(self._env.now, event)
-        if steps:
+        if steps := self.worker.handle(self._env.now, event):
             self.carry_out(steps)
         elif type(event) is Run and self.worker.lacks_slots:
             process.lacking[self] = None
@@ -147,19 +141,18 @@ class JobOnMachine:
             process.use_free_slots()
 
     def carry_out(self, steps: list[Step | Report]) -> None:
-        attempts, job, machine = self._attempts, self.job, self._machine
         for step in steps:
-            if isinstance(step, Message):
-                job.report(machine.name, step)
-            elif not isinstance(step, Stop):
-                attempt = attempts.get(step.attempt)
-                if attempt is None:
-                    attempt = SimAttempt(job, machine, step.attempt, attempts, self.tell)
-                attempt.begin(step)
-            elif step.attempt in attempts:
-                attempts[step.attempt].abort("killed")
+            if type(step) is Fetch or type(step) is StartMap or type(step) is StartReduce:
+                (self.attempts.get(step.attempt) or self._new(step.attempt)).begin(step)
+            elif type(step) is not Stop:
+                self.job.report(self._machine.name, step)
+            elif step.attempt in self.attempts:
+                self.attempts[step.attempt].abort("killed")
+
+    def _new(self, attempt: Attempt) -> SimAttempt:
+        return SimAttempt(self.job, self._machine, attempt, self.attempts, self.tell)
 
     def end(self, outcome: Literal["killed", "lost"]) -> None:
-        for attempt in list(self._attempts.values()):
+        for attempt in list(self.attempts.values()):
             attempt.abort(outcome)
         self.worker.give_up_slots()

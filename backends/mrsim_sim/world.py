@@ -16,9 +16,9 @@ import simpy
 
 from mrsim.cluster.faults import Fault, MasterCrash, Partition, duration_s
 from mrsim.cluster.model import Cluster
-from mrsim.core.messages import Order, Report, Tick
+from mrsim.core.messages import Announce, Report, Tick
 from mrsim.jobs.cost import Cost
-from mrsim.runtime.driver import Driver
+from mrsim.runtime.driver import Driver, Mail
 from mrsim_sim.attempt import FetchModel, SimJob
 from mrsim_sim.clock import Clock
 from mrsim_sim.cpu import Computation
@@ -124,15 +124,18 @@ class World(ABC):
 
     # Messages
 
-    def _send(self, job: SimJob, name: str, order: Order) -> None:
-        worker = self.workers[name]
-        sent = worker, worker.incarnation, order, job
-        self._messenger.send(self._hand_over, name, sent, type(order))
+    def _send(self, job: SimJob, mail: Mail) -> None:
+        send, hand_over = self._messenger.send, self._hand_over
+        for name, order in mail:
+            worker = self.workers[name]
+            send(hand_over, name, (worker, worker.incarnation, order, job), type(order))
 
     def _hand_over(self, sent: Sent) -> None:
         worker, incarnation, order, job = sent
         if incarnation == worker.incarnation and worker.machine.up:
-            worker.receive(job, order)
+            if worker.message_s and type(order) is Announce:
+                worker.spend_on_message()
+            (worker.jobs.get(job) or worker.join(job)).tell(order)
         elif self._note:  # a connection dies with its worker
             self._note(worker.machine.name, sent, "lost", None)
 

@@ -6,8 +6,6 @@ from random import Random
 from mrsim.cluster.faults import Fault, MasterCrash, Messages, Partition, Slow
 from mrsim.cluster.model import Cluster
 
-_ON_TIME = (0.0,)
-
 
 class Conditions:
     """Faults may overlap: a machine is down until the last one that holds it down has ended."""
@@ -19,6 +17,8 @@ class Conditions:
         self._partitions: list[Partition] = []
         self._messages: list[Messages] = []
         self.master_crashes = 0
+        self.partitioned = False
+        self.messages_on_time = True  # whether every message arrives once, with no extra delay
 
     def change(self, fault: Fault, active: bool) -> list[str]:
         """Note that a fault begins or ends. Returns the machines that it stops or slows."""
@@ -35,6 +35,8 @@ class Conditions:
                 machines = fault.victims(self._cluster)
         for name in machines:
             edit(self._on_machine[name], fault)
+        self.partitioned = bool(self._partitions)
+        self.messages_on_time = not (self._partitions or self._messages)
         return machines
 
     def down(self, machine: str) -> bool:
@@ -49,10 +51,6 @@ class Conditions:
             return 1.0
         slow = (f for f in faults if isinstance(f, Slow))
         return min((f.factor for f in slow if f.resource in (resource, "all")), default=1.0)
-
-    @property
-    def partitioned(self) -> bool:
-        return bool(self._partitions)
 
     def hinders_heartbeats(self, machine: str) -> bool:
         """Whether one of this machine's might not be sent, or not arrive on time."""
@@ -74,8 +72,8 @@ class Conditions:
         Each machine and kind of message has its own draws. So a machine's fifth heartbeat meets
         the same fate on every backend, in whatever order the messages of others come.
         """
-        if not self._partitions and not self._messages:
-            return _ON_TIME
+        if self.messages_on_time:
+            return (0.0,)
         if any(cut.from_master and machine in cut.machines for cut in self._partitions):
             return ()
         if (machine, kind) not in self._rngs:

@@ -101,8 +101,8 @@ class Dispatcher:
 
 def _slots(phase: Phase, workers: Iterable[Member]) -> list[str]:
     """One slot of each worker before the second of any, so that few tasks spread out."""
-    kind = phase.kind
-    each = [[w.name] * (w.slots[kind] - w.used[kind]) for w in workers if w.name in phase.free]
+    kind, free = phase.kind, phase.free
+    each = [[w.name] * (w.slots[kind] - w.used[kind]) for w in workers if w.name in free]
     if len(each) == 1:
         return each[0]
     return [name for names in zip_longest(*each) for name in names if name is not None]
@@ -133,7 +133,7 @@ def _spread(workers: list[Member], count: int) -> list[Member]:
 
 
 def _each(advice: Iterable[object] | None) -> Iterable[object]:
-    if advice is not None and not isinstance(advice, Iterable):
+    if advice is not None and not hasattr(advice, "__iter__"):
         raise MrsimError(f"A policy returned {advice!r}. Write `yield` in place of `return`.")
     return advice or ()
 

@@ -22,6 +22,7 @@ Its rules:
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -73,6 +74,7 @@ class Master:
         self.job = job
         self.tables = tables or Tables(job)
         self.log = OutputLog()
+        self._ready = self.log.prefix()  # all of it: what reducers are told
         self._dispatcher = Dispatcher(
             self.tables,
             placement or PLACEMENTS[DEFAULT_PLACEMENT](),
@@ -93,12 +95,12 @@ class Master:
         tables.now, self._out = now, []
         if self._ended:
             return []
+        if type(event) is Heartbeat:
+            self._on_heartbeat(event)
+            if not self._requeued:
+                return self._out
         freed: list[Member] = []
         match event:
-            case Heartbeat():
-                self._on_heartbeat(event)
-                if not self._requeued:
-                    return self._out
             case Done() | Failed() | FetchFailed():
                 run = tables.running.get(event.attempt)
                 if run is None:  # rule 1
@@ -117,7 +119,7 @@ class Master:
         if (tables.reduces if self.job.reduces else tables.maps).complete:
             self._finish()
         if not self._ended:
-            self._dispatch(freed, isinstance(event, Tick))
+            self._dispatch(freed, type(event) is Tick)
             self._requeued = False
         return self._out
 
@@ -131,35 +133,38 @@ class Master:
     # Events
 
     def _on_heartbeat(self, beat: Heartbeat) -> None:
-        tables, now = self.tables, self.tables.now
-        worker = self._member(beat.worker, beat.incarnation)
-        if worker is None:
-            return
+        tables = self.tables
+        now, worker = tables.now, tables.alive.get(beat.worker)
+        if worker is None or worker.incarnation != beat.incarnation:
+            worker = self._member(beat.worker, beat.incarnation)
+            if worker is None:
+                return
         worker.heard_s = now
         tables.alive.move_to_end(worker.name)
         if not worker.rack:
             worker.rack = beat.rack
             tables.set_slots(worker, {MAP: beat.map_slots, REDUCE: beat.reduce_slots})
-        listed = 0
+        unlisted = len(worker.running)
         for attempt, progress in beat.running:
             if run := worker.running.get(attempt):
-                self._on_progress(run, progress)
-                listed += 1
+                if attempt in self._shuffling:
+                    self._on_shuffle_progress(run, progress)
+                run.seen_s, run.progress = now, progress
+                unlisted -= 1
             else:  # rule 3
                 self._out.append(Kill(worker.name, attempt, "the master is not waiting for it"))
-        if listed < len(worker.running):
+        if unlisted > 0:
             for run in list(worker.running.values()):
                 if now - run.seen_s > self.job.timing.timeout_s:
                     self._give_up(run, "heartbeats do not list it")
 
-    def _on_progress(self, run: Running, progress: float) -> None:
-        advanced = progress > run.progress
-        run.seen_s, run.progress = self.tables.now, progress
-        if run.attempt in self._shuffling:
-            if progress > SHUFFLE_SHARE:
-                del self._shuffling[run.attempt]
-            elif run.told < len(self.log.entries) or (self.tables.maps.complete and not advanced):
-                self._announce(run)  # the second case repeats what may have been lost
+    def _on_shuffle_progress(self, run: Running, progress: float) -> None:
+        if progress > SHUFFLE_SHARE:
+            del self._shuffling[run.attempt]
+        elif run.told < self._ready.length or (
+            progress <= run.progress and self.tables.maps.complete  # it may have been lost
+        ):
+            self._announce(run)
 
     def _on_done(self, run: Running, done: Done) -> None:
         task = done.attempt.task
@@ -167,15 +172,16 @@ class Master:
         phase.busy_s += self.tables.now - run.started_s
         phase.timed += 1
         self._close(run)
-        for rival in list(phase.running.get(task.index, ())):
-            self._kill(rival, "another attempt finished first")
+        while task.index in phase.running:
+            self._kill(phase.running[task.index][0], "another attempt finished first")
         self._out.append(Checkpoint((run.worker.incarnation, done)))  # rule 6
         self._commit(run.worker, done)
         if task.kind == MAP:
             waiting = len(self._shuffling)
             self._budget = min(waiting, self._budget + (ANNOUNCEMENTS + 2 * waiting) / phase.count)
-            for _ in range(waiting if phase.complete else int(self._budget)):
-                self._announce(next(iter(self._shuffling.values())))
+            count = waiting if phase.complete else int(self._budget)
+            for reducer in list(islice(self._shuffling.values(), count)):
+                self._announce(reducer)
             self._budget %= 1
 
     def _on_failed(self, run: Running, failed: Failed) -> None:
@@ -289,15 +295,15 @@ class Master:
             run = self.tables.open(phase, index, worker)
             skip = self._skip.get(run.attempt.task, ())
             if phase.kind == MAP:
-                self._out.append(Run(worker.name, run.attempt, skip=skip))
+                self._out.append(Run(worker.name, run.attempt, (), skip))
             else:
-                self._shuffling[run.attempt], run.told = run, len(self.log.entries)
-                self._out.append(Run(worker.name, run.attempt, self.log.prefix(), skip))
+                self._shuffling[run.attempt], run.told = run, self._ready.length
+                self._out.append(Run(worker.name, run.attempt, self._ready, skip))
 
     def _announce(self, run: Running) -> None:
-        run.told = len(self.log.entries)
+        run.told = self._ready.length
         self._shuffling.move_to_end(run.attempt)
-        self._out.append(Announce(run.worker.name, run.attempt, self.log.prefix()))
+        self._out.append(Announce(run.worker.name, run.attempt, self._ready))
 
     def _commit(self, worker: Member, done: Done) -> None:
         tables, task = self.tables, done.attempt.task
@@ -315,6 +321,7 @@ class Master:
             if done.partition_bytes:
                 tables.partition_bytes.setdefault(task.index, done.partition_bytes)
             self.log.append(MapOutput(done.attempt, worker.name))
+            self._ready = self.log.prefix()
         self._out.append(Commit(done.attempt))
 
     def _revoke(self, phase: Phase, index: int, reason: str) -> None:

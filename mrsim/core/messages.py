@@ -24,7 +24,7 @@ class Tick(Message, frozen=True):
     """Time has passed. One comes when the first workers have joined, then one a heartbeat."""
 
 
-class Heartbeat(Message, frozen=True):
+class Heartbeat(Message, frozen=True, gc=False):
     """A worker is alive. Its first heartbeat is how it joins."""
 
     worker: str
@@ -35,7 +35,7 @@ class Heartbeat(Message, frozen=True):
     running: tuple[tuple[Attempt, float], ...]  # each attempt it holds, with progress from 0 to 1
 
 
-class Done(Message, frozen=True, repr_omit_defaults=True):
+class Done(Message, frozen=True, gc=False, repr_omit_defaults=True):
     """An attempt finished. The worker repeats this for a while unless it hears Commit or Kill."""
 
     worker: str

@@ -21,6 +21,7 @@ class Shuffle:
         self.known = 0  # how much of the log the master has told of
         self.cursor = 0
         self.held = 0  # how many maps it has an output of
+        self.complete = not maps  # whether that is all of them
         self.missing: list[tuple[float, tuple[int, ...]]] = []  # since when, and which positions
         self.current: Selection | None = None
         self._asked = 0  # how many outputs `current` has
@@ -29,15 +30,11 @@ class Shuffle:
         self._copied: list[tuple[int, int, tuple[int, ...], tuple[int, ...]]] = []
         self._own: set[MapOutput] | None = None
 
-    @property
-    def complete(self) -> bool:
-        return self.held == self.maps
-
     def progress(self, of_fetch: float) -> float:
         return (self.held + self._asked * of_fetch) / self.maps
 
     def learn(self, outputs: Iterable[MapOutput]) -> None:
-        if isinstance(outputs, LogPrefix) and (outputs.log is self.log or not self.known):
+        if type(outputs) is LogPrefix and (outputs.log is self.log or not self.known):
             self._own, self.log = None, outputs.log
             if outputs.length > self.known:
                 self.known = outputs.length
@@ -85,6 +82,7 @@ class Shuffle:
             added = tuple(filterfalse(failed.__contains__, added))
         if gained:
             self.held += gained
+            self.complete = self.held == self.maps
             self._copied.append((wanted.start, wanted.stop, added, newly_failed))
 
     def inputs(self) -> list[MapOutput]:

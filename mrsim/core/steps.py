@@ -19,6 +19,7 @@ the worker tries those again with each heartbeat, and tells the master if they s
 """
 
 from collections.abc import Callable, Mapping
+from typing import final
 
 from msgspec import Struct
 
@@ -28,12 +29,14 @@ from mrsim.core.names import Attempt
 # Steps: what a worker has its machine do.
 
 
-class StartMap(Struct, frozen=True):
+@final
+class StartMap(Struct, frozen=True, gc=False):
     attempt: Attempt
     skip: tuple[int, ...]  # bad records to pass over
 
 
-class Fetch(Struct, frozen=True):
+@final
+class Fetch(Struct, frozen=True, gc=False):
     """Copy this reduce's partition of some map outputs. Answered by one `Fetched`."""
 
     attempt: Attempt
@@ -50,14 +53,16 @@ class Fetch(Struct, frozen=True):
         return sources[first:] + sources[:first]
 
 
-class StartReduce(Struct, frozen=True):
+@final
+class StartReduce(Struct, frozen=True, gc=False):
     attempt: Attempt
     skip: tuple[int, ...]
     # Lists the outputs that were fetched, in map order. A simulation without data never asks.
     inputs: Callable[[], list[MapOutput]]
 
 
-class Stop(Struct, frozen=True):
+@final
+class Stop(Struct, frozen=True, gc=False):
     """End whatever the attempt is doing, drop its files, and say nothing more of it."""
 
     attempt: Attempt
@@ -69,18 +74,19 @@ Step = StartMap | Fetch | StartReduce | Stop
 # Outcomes: what the machine tells its worker.
 
 
-class Beat(Struct, frozen=True):
+@final
+class Beat(Struct, frozen=True, gc=False):
     """Time for a heartbeat. `progress` is that of each attempt's current step, from 0 to 1."""
 
     progress: Mapping[Attempt, float]
 
 
-class Fetched(Struct, frozen=True):
+class Fetched(Struct, frozen=True, gc=False):
     attempt: Attempt
     failed: frozenset[int] = frozenset()  # the log positions of the outputs that were not copied
 
 
-class Finished(Struct, frozen=True):
+class Finished(Struct, frozen=True, gc=False):
     """The attempt's output is in place: a map's on this disk, a final one in the store."""
 
     attempt: Attempt

@@ -3,12 +3,13 @@
 from collections import OrderedDict, defaultdict
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from mrsim.core.messages import Done
 from mrsim.core.names import MAP, REDUCE, TASK_KINDS, Attempt, JobSpec, Kind, Task
 
 
-@dataclass(slots=True, eq=False)
-class Running:
+class Running(Struct, eq=False):
     """An attempt that the master is waiting for."""
 
     attempt: Attempt
@@ -123,8 +124,10 @@ class Tables:
             del self.phases[kind].free[worker.name]
 
     def _vacate(self, run: Running) -> None:
-        run.worker.used[run.attempt.task.kind] -= 1
-        self.update_free(run.worker)
+        worker, kind = run.worker, run.attempt.task.kind
+        worker.used[kind] -= 1
+        if worker.slots[kind] and worker.name not in self.resting:
+            self.phases[kind].free[worker.name] = worker
 
     def close(self, run: Running) -> bool:
         """Free an attempt's slot. Returns whether it was its task's last."""
@@ -132,8 +135,8 @@ class Tables:
         del self.running[run.attempt], run.worker.running[run.attempt]
         self._vacate(run)
         running = self.phases[task.kind].running
-        running[task.index].remove(run)
-        if running[task.index]:
-            return False
-        del running[task.index]
-        return True
+        runs = running[task.index]
+        runs.remove(run)
+        if not runs:
+            del running[task.index]
+        return not runs

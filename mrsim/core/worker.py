@@ -7,9 +7,7 @@ A `Worker` lasts until its machine crashes. A restarted machine gets a new one, 
 incarnation. It never runs an attempt twice or more attempts than it has slots.
 """
 
-from dataclasses import dataclass
-
-from msgspec import UNSET
+from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from mrsim.core.messages import (
@@ -40,8 +38,7 @@ from mrsim.core.steps import (
 )
 
 
-@dataclass(slots=True)
-class Held:
+class Held(Struct):
     """An attempt that this worker has been given and has not ended."""
 
     run: Run
@@ -74,40 +71,39 @@ class Worker:
         self._out: list[Step | Report] = []
 
     def handle(self, now: float, event: Order | Outcome) -> list[Step | Report]:
-        if isinstance(event, Beat):
+        out = self._out = []
+        if type(event) is Beat:
             self._on_beat(now, event)
-            return self._take_out()
+            return out
         attempt = event.attempt
         held = self.held.get(attempt)
-        match event:
-            case Announce() if held and held.shuffle:
-                held.shuffle.learn(event.outputs)
-                self._shuffle(held)
-            case Fetched() if held and held.shuffle:
-                held.shuffle.fetched(now, event.failed)
-                self._shuffle(held)
-            case Run() if attempt not in self._seen:
-                self._seen.add(attempt)
-                shuffle = Shuffle(self.maps) if attempt.task.kind == REDUCE else None
-                if shuffle:
-                    shuffle.learn(event.outputs)
-                self.held[attempt] = Held(event, shuffle)
-                self._start_queued()
-            case Finished() if held:
-                self._report(now, self._done(event))
-                self._release(held)
-            case Commit():
-                self._unanswered.pop(attempt, None)
-            case Kill():
-                self._seen.add(attempt)  # its Run may still be on the way
-                self._unanswered.pop(attempt, None)
-                if held:
-                    self._stop(held)
-            case Crashed() if held:
-                failed = Failed(self.name, attempt, event.error, event.by_user, event.record)
-                self._report(now, failed)
-                self._release(held)
-        return self._take_out()
+        if type(event) is Announce and held and held.shuffle:
+            held.shuffle.learn(event.outputs)
+            self._shuffle(held)
+        elif type(event) is Fetched and held and held.shuffle:
+            held.shuffle.fetched(now, event.failed)
+            self._shuffle(held)
+        elif type(event) is Run and attempt not in self._seen:
+            self._seen.add(attempt)
+            shuffle = Shuffle(self.maps) if attempt.task.kind == REDUCE else None
+            if shuffle:
+                shuffle.learn(event.outputs)
+            self.held[attempt] = Held(event, shuffle)
+            self._start_queued()
+        elif type(event) is Finished and held:
+            self._report(now, self._done(event))
+            self._release(held)
+        elif type(event) is Commit:
+            self._unanswered.pop(attempt, None)
+        elif type(event) is Kill:
+            self._seen.add(attempt)  # its Run may still be on the way
+            self._unanswered.pop(attempt, None)
+            if held:
+                self._stop(held)
+        elif type(event) is Crashed and held:
+            self._report(now, Failed(self.name, attempt, event.error, event.by_user, event.record))
+            self._release(held)
+        return out
 
     @property
     def busy(self) -> bool:
@@ -120,8 +116,9 @@ class Worker:
 
     def use_free_slots(self) -> list[Step | Report]:
         """Another job's worker may have freed a slot."""
+        self._out = []
         self._start_queued()
-        return self._take_out()
+        return self._out
 
     def give_up_slots(self) -> None:
         """Its job is over, and the machine has stopped its attempts."""
@@ -129,10 +126,6 @@ class Worker:
             self._free[attempt.task.kind] += held.started
         self.held.clear()
         self._unanswered.clear()
-
-    def _take_out(self) -> list[Step | Report]:
-        out, self._out = self._out, []
-        return out
 
     def _done(self, event: Finished) -> Done:
         attempt, sizes = event.attempt, event.partition_bytes
@@ -143,13 +136,23 @@ class Worker:
         if self._unanswered:
             self._repeat_reports(now)
         running = []
-        for attempt, held in list(self.held.items()):
+        for attempt, held in self.held.copy().items():
             if held.started:
-                self._watch(now, attempt, held, beat.progress.get(attempt, 0.0))
-            if attempt in self.held:
-                running.append((attempt, held.progress))
-        for attempt in self._unanswered:
-            running.append((attempt, 1.0))
+                progress = beat.progress.get(attempt, 0.0)
+                if held.shuffle:
+                    held.progress = SHUFFLE_SHARE * held.shuffle.progress(progress)
+                    if held.shuffle.missing:
+                        self._retry(now, held, held.shuffle)
+                else:
+                    if attempt.task.kind == REDUCE:
+                        progress = SHUFFLE_SHARE + (1.0 - SHUFFLE_SHARE) * progress
+                    if progress != held.progress:
+                        held.progress, held.still_beats = progress, 0
+                    elif self._times_out(now, held):
+                        continue
+            running.append((attempt, held.progress))
+        if self._unanswered:
+            running += [(attempt, 1.0) for attempt in self._unanswered]
         self._out.append(replace(self.idle_heartbeat, running=tuple(running)))
 
     def _repeat_reports(self, now: float) -> None:
@@ -159,27 +162,26 @@ class Worker:
             if now - ended_s > 3 * self.timing.timeout_s:
                 del self._unanswered[attempt]
 
-    def _watch(self, now: float, attempt: Attempt, held: Held, progress: float) -> None:
-        shuffle, timing = held.shuffle, self.timing
-        if shuffle:
-            held.progress = SHUFFLE_SHARE * shuffle.progress(progress)
-            if shuffle.missing:
-                patience_s = timing.fetch_patience_s or timing.timeout_s
-                if outputs := shuffle.failing_since(now - patience_s):
-                    self._out.append(FetchFailed(self.name, attempt, outputs))
-                self._shuffle(held, retry=True)
-            return
-        if attempt.task.kind == REDUCE:
-            progress = SHUFFLE_SHARE + (1 - SHUFFLE_SHARE) * progress
-        held.still_beats = 0 if progress != held.progress else held.still_beats + 1
-        held.progress = progress
-        if held.still_beats * timing.heartbeat_s > timing.task_timeout_s:
-            error = (
-                f"{attempt} made no progress for {timing.task_timeout_s:g} s. Look for an "
-                "endless loop, or raise the task timeout."
-            )
-            self._report(now, Failed(self.name, attempt, error, by_user=True))
-            self._stop(held)
+    def _retry(self, now: float, held: Held, shuffle: Shuffle) -> None:
+        """Fetch the missing outputs again, and report those that have been missing for long."""
+        patience_s = self.timing.fetch_patience_s or self.timing.timeout_s
+        if outputs := shuffle.failing_since(now - patience_s):
+            self._out.append(FetchFailed(self.name, held.run.attempt, outputs))
+        self._shuffle(held, retry=True)
+
+    def _times_out(self, now: float, held: Held) -> bool:
+        """It has stood still for one more beat. After too many it fails."""
+        attempt, timing = held.run.attempt, self.timing
+        held.still_beats += 1
+        if held.still_beats * timing.heartbeat_s <= timing.task_timeout_s:
+            return False
+        error = (
+            f"{attempt} made no progress for {timing.task_timeout_s:g} s. Look for an "
+            "endless loop, or raise the task timeout."
+        )
+        self._report(now, Failed(self.name, attempt, error, by_user=True))
+        self._stop(held)
+        return True
 
     def _start_queued(self) -> None:
         for held in self.held.values():
@@ -198,7 +200,7 @@ class Worker:
         if shuffle.complete:
             held.shuffle = None
             self._out.append(StartReduce(held.run.attempt, held.run.skip, shuffle.inputs))
-        elif wanted := shuffle.next_fetch(retry):
+        elif (wanted := shuffle.next_fetch(retry)) is not None:
             self._out.append(Fetch(held.run.attempt, wanted))
 
     def _report(self, now: float, report: Done | Failed) -> None:

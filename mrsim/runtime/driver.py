@@ -167,7 +167,15 @@ class Driver:
             if self._events and not self.verdict and isinstance(event, m.Report):
                 self.record(mishap(now, event.worker, event, "lost"))
             return []
-        self._note(now, event)
+        if type(event) is m.Heartbeat:
+            if now >= self._watchdog.listens_from_s:
+                self.ledger.beats[event.worker] = (now, event)
+            if event.worker not in self._known:
+                self._known.add(event.worker)
+                slots = event.map_slots, event.reduce_slots
+                self.record(r.Joined(now, event.worker, event.rack, *slots))
+        elif type(event) is not m.Done:
+            self._note_trouble(now, event)
         try:
             given = self._master.handle(now, event)
             if not given and not self._events:
@@ -192,16 +200,9 @@ class Driver:
             self.record(r.Exchange(now, event, recorded))
         return self.carry_out(now, commands)
 
-    def _note(self, now: float, event: m.Event) -> None:
+    def _note_trouble(self, now: float, event: m.Event) -> None:
         ledger = self.ledger
-        if isinstance(event, m.Heartbeat):
-            if now >= self._watchdog.listens_from_s:
-                ledger.beats[event.worker] = (now, event)
-            if event.worker not in self._known:
-                self._known.add(event.worker)
-                slots = event.map_slots, event.reduce_slots
-                self.record(r.Joined(now, event.worker, event.rack, *slots))
-        elif isinstance(event, m.Failed):
+        if isinstance(event, m.Failed):
             if ledger.stop_awaiting(event.attempt):
                 ledger.errors[event.attempt.task] = now, event.error
                 self._watchdog.failed(now, event)
@@ -216,32 +217,31 @@ class Driver:
         for command in commands:
             if self.verdict:
                 break
-            match command:
-                case m.Announce():
+            if type(command) is m.Announce:
+                mail.append((command.worker, command))
+            elif type(command) is m.Run:
+                if self._assign(now, command):
                     mail.append((command.worker, command))
-                case m.Run():
-                    if self._assign(now, command):
-                        mail.append((command.worker, command))
-                case m.Checkpoint():
-                    self._checkpoint(now, command.data)
-                case m.Commit():
-                    self._commit(now, command.attempt)
-                    if worker := ledger.workers.get(command.attempt):
-                        mail.append((worker, command))
-                case m.Kill():
-                    if ledger.stop_awaiting(command.attempt):
-                        self.record(r.Killed(now, str(command.attempt), command.reason))
-                    mail.append((command.worker, command))
-                case m.Revoke():
-                    if ledger.standing.get(command.attempt.task) == command.attempt:
-                        del ledger.standing[command.attempt.task]
-                    self.record(r.Revoked(now, str(command.attempt), command.reason))
-                case m.MarkFailed():
-                    self.record(r.WorkerFailed(now, command.worker, command.reason))
-                case m.Finish():
-                    self.verdict = r.JobEnded(now, "finished", dict(command.counters))
-                case m.Fail():
-                    self.end(now, "failed", command.reason, ledger.errors)
+            elif type(command) is m.Checkpoint:
+                self._checkpoint(now, command.data)
+            elif type(command) is m.Commit:
+                self._commit(now, command.attempt)
+                if worker := ledger.workers.get(command.attempt):
+                    mail.append((worker, command))
+            elif type(command) is m.Kill:
+                if ledger.stop_awaiting(command.attempt):
+                    self.record(r.Killed(now, str(command.attempt), command.reason))
+                mail.append((command.worker, command))
+            elif type(command) is m.Revoke:
+                if ledger.standing.get(command.attempt.task) == command.attempt:
+                    del ledger.standing[command.attempt.task]
+                self.record(r.Revoked(now, str(command.attempt), command.reason))
+            elif type(command) is m.MarkFailed:
+                self.record(r.WorkerFailed(now, command.worker, command.reason))
+            elif type(command) is m.Finish:
+                self.verdict = r.JobEnded(now, "finished", dict(command.counters))
+            elif type(command) is m.Fail:
+                self.end(now, "failed", command.reason, ledger.errors)
         return mail
 
     def end(

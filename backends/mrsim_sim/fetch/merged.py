@@ -4,13 +4,14 @@
 a fetch has and which outputs it fails to get, without visiting each output that it covers.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from mrsim.core.log import OutputLog
 from mrsim.core.steps import Fetch
 from mrsim_sim.hardware import Hardware
 from mrsim_sim.machine import SimMachine, StoredOutputs
-from mrsim_sim.network.flows import Uses
+from mrsim_sim.network.flows import Flow, Uses
 from mrsim_sim.network.merged import FanInFlow, MergedFlows
 from mrsim_sim.network.outputs import OutputIndex
 from mrsim_sim.work import Work
@@ -48,15 +49,14 @@ class MergedShuffle:
         self.hardware, self.flows = network.hardware, network.flows
         self.serving, self.receiving = network.serving, network.receiving
         self.work, self._stored = work, stored
-        self.indexes: dict[OutputLog, OutputIndex] = {}  # each master has a log of its own
+        # Each master has a log of its own.
+        self.indexes: defaultdict[OutputLog, OutputIndex] = defaultdict(OutputIndex)
 
     def index(self, log: OutputLog, stop: int) -> OutputIndex:
         """The index of a log, which covers at least the positions up to `stop`."""
-        if (index := self.indexes.get(log)) is None:
-            index = self.indexes[log] = OutputIndex()
-        if stop <= len(index.sources):
-            return index
-        for output in log.entries[len(index.sources) : stop]:
+        index = self.indexes[log]
+        while (position := len(index.sources)) < stop:
+            output = log.entries[position]
             if source := self.hardware.by_name.get(output.worker):
                 index.append(source.index, self._stored[source].get(output.attempt))
             else:  # a student's coordinator may name any worker
@@ -87,19 +87,19 @@ class MergedFetch(FanInFlow):
             size += outputs.size(there)
             start = min([start, stop - 1, *there])
         if (share := work.partition_share(partition)) is not None:
-            size = max(0.0, size * share)
+            size = size * share if size > 0.0 else 0.0
         else:
             found = [wanted.log.entries[p].attempt for p in wanted if p not in failed]
             size = work.partition_bytes(found, partition)
-        crossings = 1 - hardware.topology.rack_shares[machine.rack]
+        crossings = 1.0 - hardware.topology.rack_shares[machine.rack]
         uses = shuffle.receiving[machine.index]
-        super().__init__(shuffle.flows, size * work.scaling.shuffle, uses, "shuffle", crossings)
+        Flow.__init__(self, shuffle.flows, size * work.scaling.shuffle, uses, "shuffle", crossings)
         self.range = start, stop
         self.sampled_source = shuffle.serving[outputs.sources[start + partition % (stop - start)]]
         streams, count = hardware.cluster.parallel_fetches, len(hardware.machines)
         if stop - start < 4 * streams or count < streams:  # it may have fewer sources than streams
             streams = min(streams, len(set(outputs.sources[start:stop])))
-        self.streams = streams
+        self.streams = float(streams)
         self._failed_first = failed  # often one set that many reducers share
         self._failed_later: list[int] = []
         self._cut_off: set[int] = set()  # the sources of those

@@ -15,9 +15,7 @@ from collections.abc import Iterable
 from heapq import heapify, heappop, heappush
 from operator import attrgetter
 
-import simpy
-
-from mrsim_sim.clock import Clock
+from mrsim_sim.clock import Alarm, Clock
 from mrsim_sim.network.flows import Flow, Flows, Resource
 
 _END_S = attrgetter("end_s")
@@ -30,7 +28,7 @@ class ExactFlows(Flows):
         super().__init__(env)
         self._changed: dict[Resource, None] = {}
         self._open = 0  # how many flows have no limit
-        self._alarm: simpy.Event | None = None
+        self._alarm: Alarm | None = None
 
     def start(self, flow: Flow) -> None:
         self.active[flow] = None
@@ -42,18 +40,20 @@ class ExactFlows(Flows):
         self.env.before_moving_on = self.settle
 
     def stop(self, flow: Flow, left: float) -> None:
+        rate = flow.rate
+        size = self._retire(flow, left)
         for resource, times in flow.uses.items():
+            resource.carried += size * times
             del resource.flows[flow]
             if not resource.flows:  # so that rounding errors do not add up
                 resource.load, resource.streams, resource.is_limit = 0.0, 0.0, False
                 continue
             if flow.limit:
-                resource.load -= flow.rate * times
+                resource.load -= rate * times
             else:
                 resource.streams -= times
             self._changed[resource] = None
         self._open -= not flow.limit
-        self._retire(flow, left)
         self.env.before_moving_on = self.settle
 
     def set_capacity(self, resource: Resource, capacity: float) -> None:
@@ -65,7 +65,9 @@ class ExactFlows(Flows):
     def settle(self) -> None:
         changed, self._changed = self._changed, {}
         self._fill(self._open_flows(changed))
-        self._alarm = None
+        if self._alarm is not None:
+            self.env.cancel(self._alarm)
+            self._alarm = None
         if self.active and (next_s := min(map(_END_S, self.active))) < math.inf:
             self._alarm = self.env.after(max(0.0, next_s - self.env.now), self._finish, next_s)
 
@@ -119,13 +121,12 @@ class ExactFlows(Flows):
                     resource.load += rate * times
                     resource.streams -= times
                 left = flow.left - flow.rate * (now - flow.since_s)
-                flow.left, flow.since_s, flow.rate = left if left > 0 else 0.0, now, rate
-                flow.end_s = now + flow.left / rate if rate > 0 else math.inf
+                flow.left, flow.since_s, flow.rate = left if left > 0.0 else 0.0, now, rate
+                flow.end_s = now + flow.left / rate if rate > 0.0 else math.inf
 
-    def _finish(self, alarm: simpy.Event) -> None:
-        if alarm is not self._alarm:
-            return
-        due_s = max(self.env.now, alarm.value) * (1 + 1e-12)  # type: ignore[type-var,operator]
+    def _finish(self, end_s: float) -> None:
+        self._alarm = None
+        due_s = max(self.env.now, end_s) * (1 + 1e-12)
         for flow in [flow for flow in self.active if flow.end_s <= due_s]:
             if flow in self.active:
                 self.stop(flow, 0.0)

@@ -41,13 +41,13 @@ class Flow:
     )  # fmt: skip
 
     def __init__(
-        self, flows: "Flows", amount: float, uses: Uses, meter: str = "", crossings: float = 0
+        self, flows: "Flows", amount: float, uses: Uses, meter: str = "", crossings: float = 0.0
     ) -> None:
         self.flows, self.uses, self.meter = flows, uses, meter
         self.crossings = crossings  # from one rack to another, for each byte
         self.amount = self.left = amount  # `left` is as of `since_s`
         self.rate, self.since_s, self.end_s = 0.0, 0.0, math.inf
-        self.streams = 1  # how many fair shares it gets
+        self.streams = 1.0  # how many fair shares it gets
         self.limit: Resource | None = None  # in the exact model, what holds it back
         self.slot = -1  # its place in the merged model's arrays
 
@@ -60,7 +60,7 @@ class Flow:
             self.flows.stop(self, self.flows.left(self))
 
     def progress(self) -> float:
-        return 1 - self.flows.left(self) / self.amount if self.amount else 1.0
+        return 1.0 - self.flows.left(self) / self.amount if self.amount else 1.0
 
     def check(self, suspects: Sequence[int]) -> None:
         """A fault has begun, and may have put the machines with these indices out of reach."""
@@ -91,7 +91,7 @@ class Flows(ABC):
 
     def left(self, flow: Flow) -> float:
         left = flow.left - flow.rate * (self.env.now - flow.since_s)
-        return left if left > 0 else 0.0
+        return left if left > 0.0 else 0.0
 
     def read_meters(self) -> dict[str, float]:
         """The bytes moved under each meter since the job began."""
@@ -103,12 +103,14 @@ class Flows(ABC):
                 moved["cross_rack"] += size * flow.crossings
         return moved
 
-    def _retire(self, flow: Flow, left: float) -> None:
+    def _retire(self, flow: Flow, left: float) -> float:
+        """Returns the bytes to add to what its resources have `carried`."""
         del self.active[flow]
         flow.left, flow.rate = left, 0.0
-        if flow.meter:
-            size = flow.amount - left
-            self._moved[flow.meter] += size
+        if not flow.meter:
+            return 0.0
+        size = flow.amount - left
+        self._moved[flow.meter] += size
+        if flow.crossings:
             self._moved["cross_rack"] += size * flow.crossings
-            for resource, times in flow.uses.items():
-                resource.carried += size * times
+        return size

@@ -17,21 +17,22 @@ back. A flow that ends between ticks leaves its share unused by the older flows 
 
 So a flow is in one of two states. A new one is a Python object with a constant rate, and most
 short flows end that way. One that is still under way at a tick gets a *slot*: an index into the
-arrays that hold the bytes left and the rates of all such flows. A flow gets a SimPy event only
+arrays that hold the bytes left and the rates of all such flows. A flow gets an alarm only
 in the tick that it will end in, so a change of rate never has to cancel one.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable
 from itertools import chain
+from operator import attrgetter
 
 import numpy as np
 import simpy
 
 from mrsim_sim.clock import Clock
 from mrsim_sim.network.flows import Flow, Flows, Resource, Uses
-from mrsim_sim.network.levels import TINY, FetchArrays, Floats, Levels, Paths
+from mrsim_sim.network.levels import TINY, FetchArrays, Levels, Paths
 from mrsim_sim.network.outputs import OutputIndex, gather
 
 
@@ -58,7 +59,7 @@ class MergedFlows(Flows):
         """`serving` is each machine's path as a source, and `tick_s(now)` a tick's length."""
         super().__init__(env)
         self._serving = serving
-        paths = _paths(range(len(serving)), serving, [1] * len(serving))
+        paths = _paths(range(len(serving)), serving)
         self._levels = Levels([r.capacity for r in resources], paths, len(serving))
         self._fresh: list[Flow] = []  # started in this instant
         self._provisional: list[Flow] = []
@@ -68,7 +69,7 @@ class MergedFlows(Flows):
         self._free: list[int] = []
         self._freed: list[int] = []  # since the last tick, so still in the arrays
         self._left, self._rate, self._streams = np.zeros(0), np.zeros(0), np.zeros(0)
-        self._paths = _paths([], [], [])
+        self._paths = _paths([], [])
         # For each log, the fetches that have a slot: that, and the ends of their ranges.
         self._fan_ins: dict[OutputIndex, dict[FanInFlow, tuple[int, int, int]]] = {}
         self._tick_s = self._next_s = 0.0
@@ -77,31 +78,33 @@ class MergedFlows(Flows):
         env.process(self._ticks(tick_s))
 
     def start(self, flow: Flow) -> None:
+        if not self._fresh:
+            self.env.before_moving_on = self.settle
         self.active[flow] = None
         self._fresh.append(flow)
-        self.env.before_moving_on = self.settle
         streams = flow.streams
         for resource, times in flow.uses.items():
             resource.streams += times * streams
         if isinstance(flow, FanInFlow):
-            self._load_sampled_source(flow, streams)
+            _load(flow.sampled_source, streams)
 
     def stop(self, flow: Flow, left: float) -> None:
-        self._retire(flow, left)
-        streams = flow.streams
+        size, streams, slot = self._retire(flow, left), flow.streams, flow.slot
         for resource, times in flow.uses.items():
             resource.streams -= times * streams
+            resource.carried += size * times
         if isinstance(flow, FanInFlow):
-            self._served[flow.outputs] += (*flow.range, flow.amount - left)
-            if flow.slot < 0:
-                self._load_sampled_source(flow, -streams)
+            start, stop = flow.range
+            self._served[flow.outputs] += (start, stop, size)
+            if slot < 0:
+                _load(flow.sampled_source, -streams)
             else:
                 del (of_log := self._fan_ins[flow.outputs])[flow]
                 if not of_log:
                     del self._fan_ins[flow.outputs]
-        if flow.slot >= 0:
-            self._slots[flow.slot] = None
-            self._freed.append(flow.slot)
+        if slot >= 0:
+            self._slots[slot] = None
+            self._freed.append(slot)
             flow.slot = -1
 
     def shorten(self, flow: Flow, size: float) -> None:
@@ -119,9 +122,9 @@ class MergedFlows(Flows):
 
     def left(self, flow: Flow) -> float:
         if (slot := flow.slot) < 0:
-            return super().left(flow)
+            return Flows.left(self, flow)
         left: float = self._left.item(slot) - self._rate.item(slot) * (self.env.now - self._tick_s)
-        return left if left > 0 else 0.0
+        return left if left > 0.0 else 0.0
 
     def settle(self) -> None:
         fresh, self._fresh = self._fresh, []
@@ -129,12 +132,12 @@ class MergedFlows(Flows):
         for flow in fresh:
             if flow not in active:
                 continue
-            rate = self._offer(flow.uses)
+            rate = self._offer(flow.uses, 0.0, math.inf)
             if isinstance(flow, FanInFlow):
-                rate = min(rate, self._offer(flow.sampled_source, flow.streams - 1)) * flow.streams
+                rate = self._offer(flow.sampled_source, flow.streams - 1.0, rate) * flow.streams
             flow.rate, flow.since_s = rate, now
-            if flow.left < rate * (self._next_s - now):
-                self.env.after(flow.left / rate, self._finish, flow)
+            if (left := flow.left) < rate * (self._next_s - now):
+                self.env.after(left / rate, self._finish, flow)
             else:
                 self._provisional.append(flow)
 
@@ -153,30 +156,28 @@ class MergedFlows(Flows):
         """A job is over, and its sources will not be charged."""
         self._served.pop(outputs, None)
 
-    def _offer(self, uses: Uses, absent: float = 0) -> float:
+    def _offer(self, uses: Uses, absent: float, least: float) -> float:
         """The provisional rate of a stream on a path, not counting `absent` of its streams.
 
         Each resource offers the greater of an equal share of its capacity, and a share of what
         the last solution left for the streams that it limits, taking all newer ones to be such.
+        `least` is the lowest offer on the rest of the stream's way.
         """
-        (spare, offset, visitors), least = self._levels.offers, math.inf
+        spare, offset, visitors = self._levels.offers
         for resource in uses:
             index, capacity, streams = resource.index, resource.capacity, resource.streams - absent
-            held, everyone = streams + offset[index], streams + visitors[index]
-            share = spare[index] / held if held > 1 else spare[index]
-            equal = capacity / everyone if everyone > 1 else capacity
-            if share < equal or share > capacity:
-                share = equal
-            if share < least:
-                least = share
+            held = streams + offset[index]
+            share = spare[index] / held if held > 1.0 else spare[index]
+            if share < least or share > capacity:
+                everyone = streams + visitors[index]
+                equal = capacity / everyone if everyone > 1.0 else capacity
+                if share < equal or share > capacity:
+                    share = equal
+                if share < least:
+                    least = share
         return least
 
-    def _load_sampled_source(self, flow: FanInFlow, streams: float) -> None:
-        for resource, times in flow.sampled_source.items():
-            resource.streams += times * streams
-
-    def _finish(self, alarm: simpy.Event) -> None:
-        flow: Flow = alarm.value  # type: ignore[assignment]
+    def _finish(self, flow: Flow) -> None:
         if flow in self.active:
             self.stop(flow, 0.0)
             flow.resume(True)
@@ -196,39 +197,48 @@ class MergedFlows(Flows):
                 self._correct(begun)
             for slot in (self._left < self._rate * length_s).nonzero()[0].tolist():
                 delay_s = self._left.item(slot) / self._rate.item(slot)
-                env.after(delay_s if delay_s > 0 else 0.0, self._finish, self._slots[slot])
+                env.after(delay_s if delay_s > 0.0 else 0.0, self._finish, self._slots[slot])
             yield env.timeout(length_s)
 
     def _update_slots(self) -> list[Flow]:
         """Drop the flows that have ended, and take in those that have begun."""
-        new = [flow for flow in self._provisional + self._fresh if flow in self.active]
+        active = self.active
+        new = [flow for flow in self._provisional + self._fresh if flow in active]
         self._provisional, self._fresh, self._stale = [], [], False
         if (short := len(new) - len(self._free) - len(self._freed)) > 0:
             self._free += range(len(self._slots), len(self._slots) + short)
             self._slots += [None] * short
-            self._left, self._streams = (
-                np.append(a, [0] * short) for a in (self._left, self._streams)
-            )
-        freed = np.array(self._freed, np.int64)
-        self._streams[freed], self._left[freed] = 0, math.inf
+            self._left = np.concatenate((self._left, np.zeros(short)))
+            self._streams = np.concatenate((self._streams, np.zeros(short)))
+        if self._freed:
+            self._free_slots()
+        if new:
+            self._take_slots(new)
+        return new
+
+    def _free_slots(self) -> None:
+        freed, old = np.array(self._freed), self._paths
+        self._streams[freed], self._left[freed] = 0.0, math.inf
         self._free += self._freed
         self._freed = []
-        old = self._paths
-        kept = self._streams.take(old.owner).nonzero()[0]
-        slots, streams = [self._free.pop() for _ in new], [flow.streams for flow in new]
-        self._left[slots], self._streams[slots] = list(map(self.left, new)), streams
-        for flow, slot in zip(new, slots, strict=True):
+        kept = self._streams[old.owner].nonzero()[0]
+        self._paths = Paths(old.owner[kept], old.resource[kept], old.weight[kept])
+
+    def _take_slots(self, new: list[Flow]) -> None:
+        slots = []
+        for flow in new:
+            slots.append(slot := self._free.pop())
+            self._left[slot], self._streams[slot] = Flows.left(self, flow), flow.streams
             flow.slot, self._slots[slot] = slot, flow
             if isinstance(flow, FanInFlow):
-                self._load_sampled_source(flow, -flow.streams)
+                _load(flow.sampled_source, -flow.streams)
                 self._fan_ins.setdefault(flow.outputs, {})[flow] = slot, *flow.range
-        added = _paths(slots, [flow.uses for flow in new], streams)
+        old, added = self._paths, _paths(slots, [flow.uses for flow in new])
         self._paths = Paths(
-            np.concatenate([old.owner.take(kept), added.owner]),
-            np.concatenate([old.resource.take(kept), added.resource]),
-            np.concatenate([old.weight.take(kept), added.weight]),
+            np.concatenate((old.owner, added.owner)),
+            np.concatenate((old.resource, added.resource)),
+            np.concatenate((old.weight, added.weight * self._streams[added.owner])),
         )
-        return new
 
     def _correct(self, begun: list[Flow]) -> None:
         """A provisional rate may have missed a slow source. Take back what was moved too fast."""
@@ -241,28 +251,33 @@ class MergedFlows(Flows):
         if not len(self._paths.owner):
             self._levels.clear()
             return
-        rates: Floats = self._levels.solve(self._paths, len(self._slots), self._fetches())
-        np.multiply(rates, self._streams, out=self._rate, where=self._streams > 0)
+        rates = self._levels.solve(self._paths, len(self._slots), self._fetches())
+        used = self._streams.nonzero()
+        self._rate[used] = rates[used] * self._streams[used]
 
     def _fetches(self) -> FetchArrays | None:
-        if not self._fan_ins:
+        slots, ranges = [], []
+        for outputs, rows in self._fan_ins.items():
+            table = np.fromiter(chain.from_iterable(rows.values()), np.int64, 3 * len(rows))
+            slots.append(table[::3])
+            ranges.append((outputs, table[1::3], table[2::3]))
+        if not slots:
             return None
-        tables = {
-            outputs: np.fromiter(chain.from_iterable(rows.values()), np.int64).reshape(-1, 3).T
-            for outputs, rows in self._fan_ins.items()
-        }
-        slots = np.concatenate([table[0] for table in tables.values()])
-        ranges = [(outputs, table[1], table[2]) for outputs, table in tables.items()]
-        return FetchArrays(slots, self._streams[slots], *gather(ranges, len(self._serving)))
+        slot = np.concatenate(slots)
+        return FetchArrays(slot, self._streams[slot], *gather(ranges, len(self._serving)))
 
 
-def _paths(owners: Sequence[int], uses: list[Uses], streams: list[int]) -> Paths:
-    """The sparse matrix with a row for each owner, which has these uses and this many streams."""
-    counts = np.fromiter(map(len, uses), np.int64)
-    resources = [resource.index for resource in chain.from_iterable(uses)]
-    times = np.fromiter(chain.from_iterable(each.values() for each in uses), float)
-    return Paths(
-        np.array(owners, np.int64).repeat(counts),
-        np.array(resources, np.int64),
-        times * np.array(streams).repeat(counts),
-    )
+def _load(uses: Uses, streams: float) -> None:
+    for resource, times in uses.items():
+        resource.streams += times * streams
+
+
+def _paths(owners: Iterable[int], uses: list[Uses]) -> Paths:
+    """The sparse matrix with a row for each owner, which has these uses."""
+    rows, resources, times = list[int](), list[Resource](), list[float]()
+    for owner, each in zip(owners, uses, strict=True):
+        rows += [owner] * len(each)
+        resources += each
+        times += each.values()
+    indices = np.fromiter(map(attrgetter("index"), resources), np.int64, len(rows))
+    return Paths(np.array(rows, np.int64), indices, np.array(times, float))
