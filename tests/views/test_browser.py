@@ -44,6 +44,16 @@ def test_hover_click_zoom_and_playback(page, eventful, tmp_path):
     expect(page.locator("#readout")).to_contain_text("23 of 23 maps and 0 of 3 reduces")
 
 
+def test_the_readout_says_why_a_finished_job_has_maps_that_are_not_done(page, tmp_path):
+    sizes = {"machines": 4, "reduces": 1, "timeout_s": 3, "backups": "none"}
+    calm = mrsim.simulate("sort", "1.5GB", **sizes).trace
+    reduce = calm.attempts()["reduce-0.1"]
+    victim = next(name for name in calm.machines() if name != reduce.worker)
+    crash = mrsim.faults.Crash(victim, at_s=calm.duration_s - 6)  # too late to run its maps again
+    show(page, mrsim.simulate("sort", "1.5GB", faults=[crash], **sizes), tmp_path)
+    expect(page.locator("#readout")).to_contain_text("lost only after the reducers had read it")
+
+
 def test_names_and_logs_stay_text(page, nasty_run, nasty, tmp_path):
     show(page, nasty_run, tmp_path)
     expect(page.locator("h1")).to_contain_text(nasty)

@@ -73,6 +73,7 @@ def chart_data(
     data = {
         "tick": tick_s,
         "duration": layout.duration_s,
+        "finished": bool(trace.end and trace.end.outcome == "finished"),
         "clock": trace.header.clock,
         "maps": trace.header.spec.maps,
         "reduces": trace.header.spec.reduces,

@@ -315,6 +315,7 @@ class Chart {
       if (ended && bars.committed[i] && (bars.revoked[i] < 0 || bars.revoked[i] > at)) done[bars.reduce[i]][bars.task[i]] = 1;
     });
     const [maps, reduces] = done.map((flags) => `${flags.reduce((a, b) => a + b, 0).toLocaleString("en")} of ${flags.length.toLocaleString("en")}`);
-    return `At ${seconds(now)}: ${maps} maps and ${reduces} reduces done, ${running.toLocaleString("en")} running`;
+    const spare = data.finished && now >= data.duration && done[0].includes(0) ? ". The other maps' output was lost only after the reducers had read it." : "";
+    return `At ${seconds(now)}: ${maps} maps and ${reduces} reduces done, ${running.toLocaleString("en")} running${spare}`;
   }
 }
