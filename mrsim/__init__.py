@@ -21,7 +21,7 @@ _HOMES = {
     "TcpCluster": "mrsim_tcp",
     "Trace": "mrsim.trace",
     "Workload": "mrsim.workloads.model",
-    "calibrate": "mrsim.calibration",
+    "calibrate": "mrsim.calibration.api",
     "check": "mrsim.checking.api",
     "count": "mrsim.jobs.context",
     "current_task": "mrsim.jobs.context",

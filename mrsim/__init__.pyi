@@ -4,7 +4,7 @@ from mrsim_tcp import TcpCluster as TcpCluster
 
 from mrsim import faults as faults
 from mrsim import testing as testing
-from mrsim.calibration import calibrate as calibrate
+from mrsim.calibration.api import calibrate as calibrate
 from mrsim.checking.api import check as check
 from mrsim.cluster.model import Cluster as Cluster
 from mrsim.cluster.model import Machine as Machine

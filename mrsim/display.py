@@ -5,6 +5,7 @@ A method such as `Trace.plot` or `Job._repr_html_` calls a view by its name, thr
 Jinja until something is shown.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -70,6 +71,19 @@ def report(view: str, *arguments: Any) -> HtmlReport:
 
 def show(view: str, *arguments: Any) -> None:
     _find(view)(*arguments)
+
+
+def in_columns(rows: Sequence[Sequence[str] | None]) -> list[str]:
+    """A table's lines: the first column at the left, and the rest at the right. None is a rule."""
+    from rich.cells import cell_len  # some letters take two places
+
+    widths = [max(map(cell_len, column)) for column in zip(*filter(None, rows), strict=True)]
+    lines = []
+    for row in rows:
+        cells = row or ["-" * width for width in widths]
+        first, *gaps = (" " * (width - cell_len(c)) for c, width in zip(cells, widths, strict=True))
+        lines.append("  ".join([cells[0] + first, *map(str.__add__, gaps, cells[1:])]).rstrip())
+    return lines
 
 
 def _find(view: str) -> Any:

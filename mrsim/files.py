@@ -60,6 +60,17 @@ def writing(path: str | Path) -> Iterator[Path]:
         raise MrsimError(f"Cannot write {path}: {error.strerror}. {remedy}") from None
 
 
+def check_target(path: Path, overwrite: bool) -> None:
+    """Refuse, before the work, a file that could not be written after it."""
+    if path.exists() and not overwrite:
+        raise MrsimError(f"{path} already exists. Choose another, or pass --overwrite.")
+    if path.is_dir() or not path.parent.is_dir():
+        raise MrsimError(f"Cannot write {path}. Name a file in a folder that exists.")
+    if path.exists():  # on Windows, a spreadsheet that has it open would stop us only at the end
+        with writing(path):
+            path.open("ab").close()
+
+
 @contextmanager
 def naming(path: str | Path) -> Iterator[None]:
     """Add the path to an OSError that has none, as when a write finds the disk full."""

@@ -21,6 +21,7 @@ from mrsim.files import suggest
 MAX_MACHINES = 10_000
 MAX_MAPS = 1_000_000
 MAX_REDUCES = 50_000
+OF_MASTER = frozenset({"placement", "backups", "coordinator"})  # these may be the user's code
 
 
 def option(default: Any, parse: Callable[[Any], Any] | None, metavar: str, help: str) -> Any:

@@ -4,9 +4,21 @@ import math
 import os
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
+
+from mrsim.errors import MrsimError
+
+T = TypeVar("T")
 
 _PREFIXES = "kmgtp"
+
+
+def parsed(parse: Callable[[Any], T], value: Any, what: str) -> T:
+    """`what` names the value in the error that the user sees."""
+    try:
+        return parse(value)
+    except (ValueError, TypeError) as error:
+        raise MrsimError(f"{what} cannot be {value!r}: {error}.") from None
 
 
 def number(value: Any) -> float:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +18,7 @@ from mrsim.cluster.model import Cluster, Overheads
 from mrsim.cluster.storage import write_cluster
 from mrsim.datapath.plan import make_plan
 from mrsim.errors import MrsimError
+from mrsim.files import check_target
 from mrsim.jobs.chain import Chain
 from mrsim.jobs.cost import Cost
 from mrsim.jobs.job import Job
@@ -60,9 +62,11 @@ def calibrate(
     chosen = engine.settings(settings)
     _check(chosen, engine, output, overwrite)
     loaded = _load(job, input, params)
-    reading = {"encoding": chosen.encoding, "memory_bytes": chosen.memory, "keep_pairs": keep_pairs}
-    if loaded:
-        make_plan(loaded, input, reduces=1, **reading)  # type: ignore[arg-type]  # bad input fails now
+    reading: dict[str, Any] = {"encoding": chosen.encoding, "memory_bytes": chosen.memory}
+    plan = loaded and partial(make_plan, loaded, input, keep_pairs=keep_pairs, **reading)
+    size_bytes = sum(split.size_bytes for split in plan(reduces=1).splits) if plan else 0
+    if plan and not size_bytes:
+        raise MrsimError("The input is empty, so there is no cost to measure. Give a real one.")
     cluster, cost = engine.cluster(chosen), None
     if cluster.overheads and not loaded:
         raise MrsimError(
@@ -73,9 +77,9 @@ def calibrate(
     with engine.keep_workers(chosen):
         if not cluster.overheads:
             cluster = _measure_hardware(prober, progress)
-        if loaded:
+        if loaded and plan:
             progress(f"the cost of {loaded.name}")
-            cost = _rounded(measure_cost(prober, cluster, loaded, input, **reading))
+            cost = _rounded(measure_cost(prober, cluster, plan, size_bytes))
             cluster = replace(cluster, costs=cluster.costs | {loaded.name: cost})
     if output is not None:
         cluster = replace(cluster, name=Path(output).stem)
@@ -98,13 +102,8 @@ def _check(chosen: Settings, engine: Backend, output: str | Path | None, overwri
     if output is None:
         return
     path = Path(output).expanduser()
-    if path.is_dir() or not path.parent.is_dir():
-        raise MrsimError(f"Cannot write {path}. Name a file in a folder that exists.")
-    adds = (
-        isinstance(chosen.cluster, str | Path) and Path(chosen.cluster).resolve() == path.resolve()
-    )
-    if path.exists() and not (overwrite or adds):
-        raise MrsimError(f"{path} exists. Give another name, or --overwrite.")
+    adds = isinstance(chosen.cluster, str | Path) and Path(chosen.cluster).expanduser().resolve()
+    check_target(path, overwrite or adds == path.resolve())
 
 
 def _load(job: Any, input: Any, params: Mapping[str, Any] | None) -> Job | None:

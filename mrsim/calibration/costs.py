@@ -9,7 +9,7 @@ from itertools import combinations, cycle
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,14 +18,12 @@ from mrsim.calibration.probes import Prober
 from mrsim.cluster.model import Cluster, Machine
 from mrsim.core.names import MAP, REDUCE, TASK_KINDS, Kind
 from mrsim.datapath.blocks import Segment
-from mrsim.datapath.plan import Plan, make_plan
+from mrsim.datapath.plan import Plan
 from mrsim.datapath.receipt import Receipt
 from mrsim.datapath.tasks import Program, run_map, run_reduce
-from mrsim.errors import MrsimError
 from mrsim.formats.splits import Split, pack_split
 from mrsim.jobs.context import MAP_OUTPUT, TaskContext, current_task
 from mrsim.jobs.cost import Cost
-from mrsim.jobs.job import Job
 from mrsim.system.scratch import new_scratch
 
 SAMPLE_S, SAMPLE_BYTES, PILOT_BYTES = 2.0, 48_000_000, 200_000  # the largest and smallest samples
@@ -50,12 +48,10 @@ class TimedTask(NamedTuple):
     wall_s: float
 
 
-def measure_cost(prober: Prober, cluster: Cluster, job: Job, input: Any, **reading: Any) -> Cost:
-    """`reading` holds further keywords for `make_plan`."""
-    plan = partial(make_plan, job, input, **reading)
-    total_bytes = sum(split.size_bytes for split in plan(reduces=1).splits)
-    if not total_bytes:
-        raise MrsimError("The input is empty, so there is no cost to measure. Give a real one.")
+def measure_cost(
+    prober: Prober, cluster: Cluster, plan: Callable[..., Plan], total_bytes: int
+) -> Cost:
+    """`plan` cuts the job's input, of `total_bytes`, for any `maps` and `reduces`."""
 
     def sample(size: float, maps: int, reduces: int, repeats: int) -> Callable[[], list[TimedTask]]:
         count = min(MAX_SPLITS, max(maps, round(total_bytes * maps / size)))

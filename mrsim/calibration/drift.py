@@ -32,6 +32,12 @@ def spin(time_s: float) -> Spin:
     return Spin(rounds / cpu_s, min(1.0, cpu_s / wall_s))
 
 
+def busy_note(who_is: str, core_share: float) -> str:
+    """Empty if the machine was idle enough."""
+    busy = f"{who_is} busy with other work: a lone task got {core_share:.0%} of a core."
+    return f"{busy} Measure again when it is idle." if core_share < BUSY_SHARE else ""
+
+
 def probe_here() -> Spin:
     return spin(PROBE_S / 3)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mrsim.calibration.drift import BUSY_SHARE, spin
+from mrsim.calibration.drift import busy_note, spin
 from mrsim.calibration.probes import Prober
 from mrsim.cluster.model import Machine
 from mrsim.jobs.context import current_task
@@ -51,12 +51,8 @@ def measure_machines(
     measured, hosts = list(machines), dict[str, str]()
     for (kernel, numbers), (rate, share) in zip(by_kernel.items(), alone, strict=True):
         host = facts[numbers[0]]
-        if share < BUSY_SHARE:
-            warnings.warn(
-                f"{host.hostname} is busy with other work: a lone task got {share:.0%} of a core. "
-                "Predictions will hold only under the same load.",
-                stacklevel=4,
-            )
+        if note := busy_note(f"{host.hostname} is", share):
+            warnings.warn(note, stacklevel=4)
         taken = host.hostname in hosts.values()
         hosts[kernel] = f"{host.hostname}-{len(hosts)}" if taken else host.hostname
         shares = [share for n, (_, share) in zip(slots, together, strict=True) if n in numbers]

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mrsim.cli.common.options import Json, Params, parse_params, typed, with_settings
-from mrsim.cli.common.output import print_json, print_warnings_plainly
+from mrsim.cli.common.guards import guarded
+from mrsim.cli.common.options import Json, Overwrite, Params, parse_params, typed, with_settings
+from mrsim.cli.common.output import print_facts, print_json
 from mrsim.settings import every_setting
 from mrsim.units import format_bytes, plural
 
@@ -24,7 +25,7 @@ def command(
     inputs: Annotated[
         list[str] | None, typer.Argument(metavar="INPUT", help="Input to take samples of.")
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
+    overwrite: Overwrite = False,
     param: Params = None,
     as_json: Json = False,
     **settings: Any,
@@ -33,25 +34,24 @@ def command(
 
     With --cluster and a file from an earlier calibration, add one more job's cost to it.
     """
-    from mrsim.calibration import PACED_NOTE, calibrate
+    from mrsim.calibration.api import PACED_NOTE, calibrate, is_paced
 
-    print_warnings_plainly()
-    cluster, _ = calibrate(
-        job,
-        inputs or None,
-        output=output,
-        overwrite=overwrite,
-        params=parse_params(param),
-        keep_pairs=False,
-        progress=lambda step: print(f"Calibrating: {step}", file=sys.stderr, flush=True),
-        **typed(settings),
-    )
+    with guarded():
+        cluster, _ = calibrate(
+            job,
+            inputs or None,
+            output=output,
+            overwrite=overwrite,
+            params=parse_params(param),
+            keep_pairs=False,
+            progress=lambda step: print(f"Calibrating: {step}", file=sys.stderr, flush=True),
+            **typed(settings),
+        )
     if as_json:
         print_json(cluster)
         return
-    for name, text in _rows(cluster).items():
-        print(f"{name:<14}{text}")
-    if settings["pace"] or settings["pace_disk"]:
+    print_facts(_rows(cluster))
+    if is_paced(settings):
         print(PACED_NOTE)
     print(f"Predict a run with: mrsim run {job or 'JOB'} INPUT -o DIR --cluster {output}")
 

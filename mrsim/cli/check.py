@@ -3,8 +3,9 @@ from typing import Annotated
 
 import typer
 
+from mrsim.cli.common.guards import guarded
 from mrsim.cli.common.options import Inputs, JobName, Json, Params, parse_params
-from mrsim.cli.common.output import print_json, stray_output_to_stderr
+from mrsim.cli.common.output import print_json
 
 _TITLES = {
     "combiner": "Unsafe combiner",
@@ -29,14 +30,9 @@ def command(
     """Find what makes a job's answer depend on how it is run."""
     from mrsim.checking.api import check
 
-    with stray_output_to_stderr():
-        report = check(
-            job,
-            inputs,
-            params=parse_params(param),
-            encoding=encoding,
-            task_timeout_s=task_timeout_s,
-        )
+    with guarded():
+        params = parse_params(param)
+        report = check(job, inputs, params=params, encoding=encoding, task_timeout_s=task_timeout_s)
     if as_json:
         print_json(report)
     else:

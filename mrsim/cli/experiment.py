@@ -5,16 +5,9 @@ from typing import Annotated, Any
 import typer
 
 from mrsim.cli.common.guards import guarded
-from mrsim.cli.common.options import (
-    Json,
-    Params,
-    Processes,
-    Scheduler,
-    parse_params,
-    typed,
-    with_settings,
-)
+from mrsim.cli.common.options import Json, Params, Processes, Scheduler, parse_params, with_settings
 from mrsim.cli.common.output import print_json, progress_count
+from mrsim.errors import MrsimError
 from mrsim.settings import RecordSettings
 
 RESULTS = Path("mrsim-results")
@@ -68,14 +61,9 @@ def command(
     """Compare arms over many seeds: a table, a CSV and a figure."""
     from mrsim.experiments.api import experiment
 
-    work: dict[str, Any] = {
-        "job": job,
-        "params": parse_params(param) or None,
-        "input_size": input_size,
-        "sharing": sharing,
-        "time_limit_s": time_limit_s,
-    }
-    work |= {"input": input[0] if input and len(input) == 1 else input or None, "seeds": seeds}
+    settings |= {"job": job, "params": parse_params(param) or None, "input_size": input_size}
+    settings |= {"sharing": sharing, "seeds": seeds, "time_limit_s": time_limit_s}
+    settings["input"] = input[0] if input and len(input) == 1 else input or None
     try:
         with guarded(), progress_count("runs") as progress:
             result = experiment(
@@ -87,7 +75,7 @@ def command(
                 scheduler=scheduler,
                 processes=processes,
                 progress=progress,
-                **typed(work | settings),
+                **settings,
             )
     except KeyboardInterrupt:
         print("Stopped. The same command goes on from the finished runs.", file=sys.stderr)
@@ -97,4 +85,4 @@ def command(
     else:
         print(f"{result.text(full)}\nSaved in {result.folder}: runs.csv, figure.png, report.html")
     if not result.ok:
-        sys.exit("Error: not every run finished correctly. See the notes.")
+        raise MrsimError("not every run finished correctly. See the notes.")

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+from mrsim.cli.common.guards import guarded
 from mrsim.cli.common.options import Json
-from mrsim.cli.common.output import print_json, stray_output_to_stderr
+from mrsim.cli.common.output import print_json
 
 Policy = Annotated[str | None, typer.Option(metavar="NAME|FILE", help="For mrsim's own master.")]
 Size = Annotated[int | None, typer.Option(metavar="N", help="Of the one job to search in full.")]
@@ -78,7 +79,7 @@ def command(
     if step is not None and (replay is None or as_json):
         raise MrsimError("--step stops in a replay. Give --replay FILE, and no --json.")
     # A replay is for debugging, so a `breakpoint()` needs the terminal.
-    with nullcontext() if replay and not as_json else stray_output_to_stderr():
+    with nullcontext() if replay and not as_json else guarded():
         result = explore(
             coordinator,
             max_faults=max_faults,
@@ -102,18 +103,16 @@ def command(
         print_json(result.plain())
     else:
         print(result)
-    if result.counterexample and replay is None:
+    if found := result.counterexample:
         with writing(output) as path:
             path.parent.mkdir(parents=True, exist_ok=True)
-        result.counterexample.schedule.save(output)
-    if found := result.counterexample:
+        if replay is None:
+            found.schedule.save(output)
         policies = {"--placement": placement, "--backups": backups}
         who = [coordinator] if coordinator else [w for p in policies.items() if p[1] for w in p]
         line = command_line("explore", *who, "--replay", replay or output)
         page = output.with_suffix(".messages.html")
         if found.trace:
-            with writing(page) as path:
-                path.parent.mkdir(parents=True, exist_ok=True)
             result.diagram(f"{line} --step").save(page)
         if found.trace and not as_json:
             print(f"\nStep through its messages in a browser:\n  {page}")

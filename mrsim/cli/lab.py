@@ -4,16 +4,14 @@ from typing import Annotated
 
 import typer
 
-from mrsim.cli.common.options import Processes, Scheduler
-from mrsim.errors import MrsimError
-from mrsim.files import writing
+from mrsim.cli.common.options import Overwrite, Processes, Scheduler
+from mrsim.files import check_target
 
 command = typer.Typer(no_args_is_help=True, help="Hand out labs, and run a course with them.")
 
 LabName = Annotated[str, typer.Argument(metavar="LAB", help="A lab's name, or its folder.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder with the lab's files.")]
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output file.")]
 Secret = Annotated[
     str | None,
     typer.Option(
@@ -99,9 +97,9 @@ def grade_class(
     from mrsim.grading.report import write_junit
     from mrsim.runtime.parallel import open_executor
 
-    _check_target(output, overwrite)
+    check_target(output, overwrite)
     if junit:
-        _check_target(junit, overwrite=True)
+        check_target(junit, overwrite=True)
     uploads, strays = find_uploads(folder)
     reports = {}
     with open_executor(scheduler=scheduler, processes=processes) as pool:
@@ -131,18 +129,8 @@ def gradescope(
     """Make a Gradescope autograder, which holds this very version of mrsim."""
     from mrsim.grading.course.gradescope import write_autograder
 
-    _check_target(output, overwrite)
+    check_target(output, overwrite)
     if left_out := write_autograder(lab, output, seed):
         print(f"Left out: {', '.join(left_out)}")
         print("If the suite needs any of those, name it in Lab(..., private=(...)).")
     print(f"Wrote {output}." + (" It holds the secret seed: keep it to yourself." if seed else ""))
-
-
-def _check_target(path: Path, overwrite: bool) -> None:
-    if path.exists() and not overwrite:
-        raise MrsimError(f"{path} already exists. Choose another, or pass --overwrite.")
-    if path.is_dir() or not path.parent.is_dir():
-        raise MrsimError(f"Cannot write {path}. Name a file in a folder that exists.")
-    if path.exists():  # on Windows, a spreadsheet that has it open would stop us only at the end
-        with writing(path):
-            path.open("ab").close()

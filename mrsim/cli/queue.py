@@ -1,12 +1,11 @@
-import sys
-import textwrap
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mrsim.cli.common.guards import guarded
-from mrsim.cli.common.options import Json, typed, with_settings
-from mrsim.cli.common.output import print_json, progress_count
+from mrsim.cli.common.options import Json, Overwrite, typed, with_settings
+from mrsim.cli.common.output import print_caveats, print_facts, print_json, progress_count
+from mrsim.display import in_columns
 from mrsim.errors import MrsimError
 from mrsim.settings import RecordSettings
 from mrsim.units import format_seconds, plural
@@ -31,7 +30,7 @@ def command(
         bool | None,
         typer.Option(help="Run each job alone too, for its slowdown. By default in a short queue."),
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace jobs' outputs.")] = False,
+    overwrite: Overwrite = False,
     backend: Annotated[
         str, typer.Option(metavar="NAME", help="sim, or tcp for real workers.")
     ] = "sim",
@@ -49,43 +48,38 @@ def command(
         print_json(result.to_dict())
     else:
         _print_tables(result)
-    _print_imposed(result)
+    print_caveats(*(job.trace.header for job in result.jobs))
     if failed := result.failed:
         lines = [f"{job.name}: {job.error}" for job in failed[:FAILURES_SHOWN]]
         total = plural(len(result.jobs), "job")
         raise MrsimError("\n".join([f"{len(failed):,} of {total} did not finish.", *lines]))
 
 
-def _print_imposed(result: "QueueResult") -> None:
-    from mrsim.trace.imposed import how_emulated, imposed
-
-    headers = [job.trace.header for job in result.jobs]
-    if note := imposed(*headers):
-        print(textwrap.fill(f"Note: {note} {how_emulated(*headers)}", 88), file=sys.stderr)
-
-
 def _print_tables(result: "QueueResult") -> None:
-    about = result.to_dict()
-    jobs, machines = plural(len(result.jobs), "job"), plural(about["machines"], "machine")
-    print(f"{'queue':<14}{jobs} on {machines}, shared by {result.sharing}")
-    print(f"{'makespan':<14}{result.makespan_s:,.2f} s ({result.jobs[0].trace.header.clock})")
+    header = result.jobs[0].trace.header
+    jobs, machines = (
+        plural(len(result.jobs), "job"),
+        plural(len(header.cluster.machines), "machine"),
+    )
+    facts = {"queue": f"{jobs} on {machines}, shared by {result.sharing}"}
+    facts["makespan"] = f"{result.makespan_s:,.2f} s ({header.clock})"
     if result.predicted:
-        print(f"{'predicted':<14}{_prediction(result, result.predicted)}")
-    print(f"{'crashes':<14}{result.crashes:,}")
-    print(f"{'local reads':<14}{result.local_fraction:.1%}")
+        facts["predicted"] = _prediction(result, result.predicted)
+    facts |= {"crashes": f"{result.crashes:,}", "local reads": f"{result.local_fraction:.1%}"}
+    print_facts(facts)
     if len(result.jobs) <= JOBS_SHOWN:
         rows = [["job", "maps", "submitted", "waiting", "response", "slowdown", "local"]]
         for job in result.jobs:
             times = map(format_seconds, (job.submitted_s, job.waiting_s, job.response_s))
             slowdown = _ratio(job.slowdown) if job.finished else job.outcome
             rows.append([job.name, f"{job.maps:,}", *times, slowdown, f"{job.local_fraction:.0%}"])
-        _print_table(rows)
+        print("", *in_columns(rows), sep="\n")
     rows = [["maps", "jobs", "mean wait", "mean response", "median", "95%", "slowdown", "local"]]
-    for row in about["by_size"]:
+    for row in result.by_size():
         times = map(format_seconds, (row[name] for name in row if name.endswith("_s")))
         shares = _ratio(row["mean_slowdown"]), f"{row['local_fraction']:.0%}"
         rows.append([row["maps"], f"{row['jobs']:,}", *times, *shares])
-    _print_table(rows)
+    print("", *in_columns(rows), sep="\n")
 
 
 def _prediction(result: "QueueResult", predicted: "QueueResult") -> str:
@@ -99,10 +93,3 @@ def _prediction(result: "QueueResult", predicted: "QueueResult") -> str:
 
 def _ratio(value: float | None) -> str:
     return "-" if value is None else f"{value:,.2f}"
-
-
-def _print_table(rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    print()
-    for name, *cells in rows:
-        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")

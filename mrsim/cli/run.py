@@ -2,6 +2,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from mrsim_tcp.settings import OF_EMULATION
 
 from mrsim.cli.common.guards import guarded
 from mrsim.cli.common.options import (
@@ -9,6 +10,7 @@ from mrsim.cli.common.options import (
     Inputs,
     JobName,
     Json,
+    Overwrite,
     Params,
     parse_params,
     typed,
@@ -17,14 +19,12 @@ from mrsim.cli.common.options import (
 from mrsim.cli.common.output import print_result, progress_bars
 
 
-@with_settings({"wall_s", "shrink", "real_link"})
+@with_settings(OF_EMULATION)
 def command(
     job: JobName,
     inputs: Inputs,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder.")],
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace an earlier job's output.")
-    ] = False,
+    overwrite: Overwrite = False,
     backend: BackendName = "sim",
     param: Params = None,
     as_json: Json = False,

@@ -1,4 +1,3 @@
-import sys
 from typing import Annotated, Any
 
 import typer
@@ -31,17 +30,3 @@ def command(
             workload, input_size, backend=backend, listeners=listeners, **typed(settings)
         )
     print_result(result, as_json)
-    if result.predicted:
-        _warn_if_busy()
-
-
-def _warn_if_busy() -> None:
-    """The workers have gone by now, so whatever takes the cores is other work."""
-    from mrsim.calibration import BUSY_SHARE, probe_here
-
-    if (share := probe_here().core_share) < BUSY_SHARE:
-        print(
-            f"Warning: this machine is busy with other work: a lone task got {share:.0%} of a "
-            "core.\nMeasure again when it is idle.",
-            file=sys.stderr,
-        )

@@ -2,13 +2,14 @@ import sys
 from typing import Annotated, Any
 
 import typer
+from mrsim_tcp.settings import OF_EMULATION
 
 from mrsim.cli.common.guards import guarded
-from mrsim.cli.common.options import BackendName, Json, typed, with_settings
+from mrsim.cli.common.options import BackendName, Json, Overwrite, typed, with_settings
 from mrsim.cli.common.output import print_result, progress_bars
 
 
-@with_settings({"encoding", "skip_bad_records"})
+@with_settings(OF_EMULATION | {"encoding", "skip_bad_records"})
 def command(
     arguments: Annotated[
         list[str],
@@ -18,9 +19,7 @@ def command(
             "-numReduceTasks, -files, -file, -archives, -cmdenv, -lazyOutput, -D NAME=VALUE.",
         ),
     ],
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace an earlier job's output.")
-    ] = False,
+    overwrite: Overwrite = False,
     verbatim: Annotated[
         bool, typer.Option("--verbatim", help="Act as madoop does: add no tab, skip subfolders.")
     ] = False,

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing, contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +14,13 @@ from mrsim.experiments.batches import Batches
 from mrsim.experiments.design import make_design
 from mrsim.experiments.emulation import EmulatedWorkers, emulated_setups
 from mrsim.experiments.folder import ResultsFolder, make_manifest
-from mrsim.experiments.hardware import RealWorkers, for_real_workers
+from mrsim.experiments.hardware import RealWorkers, for_real_workers, one_job
 from mrsim.experiments.queues import mesos
 from mrsim.experiments.records import RunOutcome
 from mrsim.experiments.reporting import notes
 from mrsim.experiments.reporting.predictions import prediction_notes
 from mrsim.experiments.result import ExperimentResult
-from mrsim.experiments.setups import JobWithInput, Setups, WatchedFiles, make_setups
+from mrsim.experiments.setups import JobWithInput, Setup, Setups, WatchedFiles, make_setups
 from mrsim.experiments.sweep import OnProgress, PlannedRuns, Sweep
 from mrsim.runtime.backend import PREDICTOR, Backend, find_backend
 from mrsim.runtime.parallel import open_executor
@@ -89,10 +88,7 @@ def experiment(
             values = {a: for_real_workers(v, engine) if real else v for a, v in values.items()}
             setups = make_setups(values, engine, watched)
         for setup in setups.values() if real else ():
-            cluster = setup.cluster(engine) if not written.emulated else setup.settings["cluster"]
-            drawn = (fault for seed in design.seeds for fault in setup.draw(cluster, seed))
-            faults = chain(setup.faults, drawn)
-            engine.check_run(engine.settings(setup.settings), faults, written.emulated)
+            _check_on_workers(setup, engine, design.seeds, written.emulated)
 
     if curves is not None:
         design = replace(design, criteria=paper.criteria(design.criteria))
@@ -125,11 +121,6 @@ def experiment(
         for at, run in runs.items():
             pairs[at[0]].append((sweep.outcome(predicted[at]), sweep.outcome(run)))
         remarks += prediction_notes(records, pairs, list(sweep.traces.values()), workers.repeats)
-    if sweep.reused:
-        remarks.append(
-            f"{len(sweep.reused):,} of {len(sweep.done):,} runs were already saved. To make them "
-            "again, pass --overwrite."
-        )
     shown, shown_predicted = _traced(runs), _traced(predicted)
     result = ExperimentResult(
         name=name,
@@ -148,6 +139,11 @@ def experiment(
     if folder:
         folder.save_tables(result, written, shown, shown_predicted)
         folder.save_pictures(result)
+    if sweep.reused:  # it is about this call, and so is not saved
+        result.notes.append(
+            f"{len(sweep.reused):,} of {len(sweep.done):,} runs were already saved. To make them "
+            "again, pass --overwrite."
+        )
     return result
 
 
@@ -160,6 +156,15 @@ def _naming(file: str | Path | None) -> Iterator[None]:
         if file is None or "\n" in str(error):
             raise
         raise MrsimError(f"{file}: {error}") from None
+
+
+def _check_on_workers(setup: Setup, backend: Backend, seeds: range, emulated: bool) -> None:
+    """Refuse now what the first real run would, since calibrating takes a while."""
+    if isinstance(setup.work, JobWithInput):
+        one_job(setup.work)
+    cluster = setup.settings["cluster"] if emulated else setup.cluster(backend)
+    faults = (fault for seed in seeds for fault in setup.faults_for(cluster, seed))
+    backend.check_run(backend.settings(setup.settings), faults, emulated)
 
 
 def _check_outside_input(path: Path, setups: Setups) -> None:

@@ -105,13 +105,13 @@ class Batches:
             return
         for had in range(min(map(self._have.__getitem__, counts)), max(counts.values())):
             began_s, setups = time.monotonic(), self._plan.setups
-            for arm, cost in self._workers.costs_for(self._design.first_seed + had).items():
+            for arm, cost in self._workers.costs_for(self._design.seeds[0] + had).items():
                 setups[arm] = replace(setups[arm], cost=cost)
             self._sweep.spent_s += time.monotonic() - began_s
             self._extend({arm: had + 1 for arm in counts if self._have[arm] == had < counts[arm]})
 
     def _extend(self, counts: Counts) -> None:
-        first = self._design.first_seed
+        first = self._design.seeds[0]
         batch = self._simulate({a: range(first + self._have[a], first + counts[a]) for a in counts})
         if self._workers:  # only now, so that no simulation takes a core from the workers
             self.predicted |= batch
@@ -133,7 +133,7 @@ class Batches:
         return (limit_s - spent_s) * made / max(spent_s, 1e-3)
 
     def _seeds_of(self, arm: str) -> range:
-        return range(self._design.first_seed, self._design.first_seed + self._have[arm])
+        return range(self._design.seeds[0], self._design.seeds[0] + self._have[arm])
 
     def _simulate(self, seeds: dict[str, range]) -> PlannedRuns:
         twice = self._workers is not None

@@ -1,6 +1,7 @@
 """What an experiment compares: the factors of each comparison, crossed into arms."""
 
 import math
+import warnings
 from collections.abc import Iterable, Mapping
 from functools import reduce
 from itertools import count, islice, product
@@ -70,18 +71,12 @@ class Comparison(Struct, frozen=True):
 
 
 class Design(Struct, frozen=True):
-    first_seed: int
+    seeds: range  # all that were asked for, or those that the stopping rule begins with
     counts: Counts | None  # each arm's number of seeds; None leaves that to the stopping rule
     criteria: Criteria
     comparisons: list[Comparison]
     values: dict[str, Values]  # each arm's settings, by its name
     factors: dict[str, Factors]  # each arm's cells in the columns that tell arms apart
-
-    @property
-    def seeds(self) -> range:
-        """All that were asked for, or those that the stopping rule begins with."""
-        count = max(self.counts.values()) if self.counts else LOOKS[0]
-        return range(self.first_seed, self.first_seed + count)
 
 
 class _Level(NamedTuple):
@@ -106,8 +101,7 @@ def make_design(written: ExperimentSpec, schema: Schema) -> Design:
             "itself. Leave --coordinator out, or choose another experiment."
         )
     counts = _counts(written.seeds, list(choices))
-    most = max(counts.values()) if counts else LOOKS[0]
-    if len(choices) * most > MAX_RUNS:
+    if len(choices) * (most := max(counts.values()) if counts else LOOKS[0]) > MAX_RUNS:
         raise MrsimError(
             f"{len(choices):,} arms with {most:,} seeds are more than {MAX_RUNS:,} "
             "runs. Lower --seeds, or divide the experiment."
@@ -119,7 +113,8 @@ def make_design(written: ExperimentSpec, schema: Schema) -> Design:
     )
     values = {arm: choice.values for arm, choice in choices.items()}
     factors = _factors(choices, schema.defaults)
-    return Design(written.seed, counts, criteria, comparisons, values, factors)
+    seeds = range(written.seed, written.seed + most)
+    return Design(seeds, counts, criteria, comparisons, values, factors)
 
 
 def _counts(seeds: int | Counts | None, arms: list[str]) -> Counts | None:
@@ -174,8 +169,10 @@ def _comparison(written: ComparisonSpec, schema: Schema, choices: dict[str, _Cho
     queued = {choices[arm.name].values.get("queue") is not None for arm in arms}
     if len(queued) > 1:
         raise MrsimError("Only some arms have a `queue`. Put the others in their own comparison.")
-    for metric in () if True in queued else {*metrics} & {*OF_QUEUE}:
-        raise MrsimError(f"Only a queue has the metric {metric!r}. Leave it out, or give `queue`.")
+    if True not in queued and (wrong := [each for each in metrics if each in OF_QUEUE]):
+        raise MrsimError(
+            f"Only a queue has the metric {wrong[0]!r}. Leave it out, or give `queue`."
+        )
     columns = tuple(dict.fromkeys(("response_s" if True in queued else "makespan_s", *metrics)))
     factor, last = list(axes.items())[-1]
 
@@ -219,9 +216,16 @@ def _levels(name: str, levels: Any, base: Values, schema: Schema | None) -> dict
     if isinstance(levels, Mapping) and levels:
         return {str(text): read(level) for text, level in levels.items()}
     values: list[Any] = []
-    for value in map(read, _listed(name, levels)):
+    listed = _listed(name, levels)
+    for value in map(read, listed):
         if value not in values:
             values.append(value)
+    # Multiples may coincide, as "1x" and "3x" of a rate of 0 do. Other repeats are mistakes.
+    if len(values) < len(listed) and not any(map(spec.is_multiple, listed)):
+        repeated = f"`{name}` lists a level more than once, in {label(listed)}"
+        if len(values) == 1:
+            raise MrsimError(f"{repeated}, which leaves nothing to compare. Give different levels.")
+        warnings.warn(f"{repeated}. Each level is one arm.", stacklevel=2)
     if _are_numbers(values):
         values.sort()
     sized = schema and schema.parsers.get(name) is units.size_bytes
@@ -246,10 +250,10 @@ def _value(name: str, value: Any, base: Values, schema: Schema) -> Any:
     parser = schema.parsers.get(name)
     if parser is None or value is None:
         return value
-    if times := isinstance(value, str) and spec.MULTIPLE.fullmatch(value):
+    if spec.is_multiple(value):
         if type(base.get(name)) not in (int, float):
             raise MrsimError(f"{value} is a multiple of {name}, so set {name} outside the arms.")
-        value = round(float(times[1]) * base[name], 9)
+        value = round(float(value.strip().removesuffix("x")) * base[name], 9)
         if parser is units.probability:
             value = min(value, 1)
         elif isinstance(base[name], int):
@@ -258,8 +262,7 @@ def _value(name: str, value: Any, base: Values, schema: Schema) -> Any:
 
 
 def _listed(name: str, levels: Any) -> list[Any]:
-    many = isinstance(levels, Iterable) and not isinstance(levels, str | Mapping)
-    if not (found := list(islice(levels, MAX_ARMS + 1)) if many else []):
+    if not (found := list(islice(levels, MAX_ARMS + 1)) if parts.is_list(levels) else []):
         raise MrsimError(f"`{name}` cannot be {levels!r} here. Give a list of values in [ ].")
     # NumPy's numbers, as from `linspace`, become Python's.
     return [v.item() if isinstance(v, Number) and hasattr(v, "item") else v for v in found]

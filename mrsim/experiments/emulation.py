@@ -5,13 +5,12 @@ from statistics import median
 
 import msgspec
 
-from mrsim.calibration import measure_network, probe_here
+from mrsim.calibration.api import measure_network
+from mrsim.calibration.drift import probe_here
 from mrsim.cluster.model import Cluster, Link
 from mrsim.errors import MrsimError
-from mrsim.experiments.folder import CALIBRATION
-from mrsim.experiments.hardware import SHAPE, RealWorkers
+from mrsim.experiments.hardware import SHAPE, RealWorkers, one_job
 from mrsim.experiments.parts import Values
-from mrsim.experiments.provenance import digest, identity_of
 from mrsim.experiments.records import RunOutcome
 from mrsim.experiments.setups import (
     JobWithInput,
@@ -22,7 +21,6 @@ from mrsim.experiments.setups import (
     make_setups,
 )
 from mrsim.experiments.sweep import PlannedRun, make_run
-from mrsim.jobs.job import Job
 from mrsim.runtime.backend import Backend
 from mrsim.settings import DataSettings, Settings
 from mrsim.trace import Trace
@@ -63,11 +61,7 @@ def emulated_setups(
 def _profile(setup: Setup, simulator: Backend) -> tuple[WorkloadWithSize, Values]:
     """The sizes and CPU times that the simulator gives a job, and its M and R."""
     assert isinstance(setup.work, JobWithInput)
-    if not isinstance(setup.work.job, Job):
-        raise MrsimError(
-            f"{setup.work.job.name} is a chain, and an emulation stands for one job. Leave "
-            "--backend out, or give one of its steps as the job."
-        )
+    one_job(setup.work)
     _, trace = make_run(PlannedRun(setup, simulator, traced=True), backups="none")
     assert trace
     size = round(setup.work.size_bytes * setup.settings.get("scale", 1))
@@ -78,7 +72,7 @@ def _profile(setup: Setup, simulator: Backend) -> tuple[WorkloadWithSize, Values
 class EmulatedWorkers(RealWorkers):
     """The model's numbers are imposed, so only the links between real hosts are measured."""
 
-    times_jobs = False
+    times_jobs, measures = False, Cluster
 
     def _hardware(self, setup: Setup) -> Values:
         names = self._backend.settings_type.cluster_names() - Settings.names()
@@ -86,7 +80,6 @@ class EmulatedWorkers(RealWorkers):
         return own | {"machines": len(setup.settings["cluster"].machines)}
 
     def calibrated(self, setups: Setups, may_repeat: bool) -> Setups:
-        self._networks = (self._folder and self._folder.read(CALIBRATION, dict[str, Cluster])) or {}
         modelled = {}
         for arm, setup in setups.items():
             settings = {k: v for k, v in setup.settings.items() if k in Settings.names()}
@@ -100,12 +93,11 @@ class EmulatedWorkers(RealWorkers):
         hardware = self._hardware(setup)
         if self._backend.paces_links(self._backend.settings(hardware)):
             return None
-        if (key := digest(identity_of(hardware))) not in self._networks:
+        if (key := self._hardware_key(setup)) not in self._found:
             self._switch_to(setup)
-            self._networks[key] = measure_network(self._backend, hardware)
-            if self._folder:
-                self._folder.write(CALIBRATION, msgspec.json.encode(self._networks))
-        return self._networks[key]
+            self._keep(key, measure_network(self._backend, hardware))
+        network: Cluster = self._found[key]
+        return network
 
     def _make(
         self, planned: PlannedRun, cluster: Cluster, predicted: RunOutcome

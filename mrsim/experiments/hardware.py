@@ -5,10 +5,12 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from random import Random
+from typing import Any, ClassVar
 
 import msgspec
 
-from mrsim.calibration import Calibration, calibrate, probe_workers
+from mrsim.calibration.api import Calibration, calibrate
+from mrsim.calibration.drift import probe_workers
 from mrsim.cluster.model import Cluster
 from mrsim.errors import MrsimError
 from mrsim.experiments import parts
@@ -26,7 +28,7 @@ from mrsim.trace import Trace
 
 # The common settings that choose the workers. A calibrated cluster takes their place.
 SHAPE = frozenset({"cluster", "machines", "racks", "oversubscription"})
-ENOUGH_S = 1.2  # for a run. Smaller input is repeated, within these limits:
+RUN_S = 1.2  # enough to time a run. Smaller input is repeated, within these limits:
 MOST_REPEATS, MOST_BYTES = 200, 300_000_000
 RUNS_BETWEEN = 6  # at least, from one timing of a job's tasks to the next
 
@@ -46,10 +48,20 @@ def for_real_workers(values: Values, backend: Backend) -> Values:
     return backend.where_input_lies(placed=True) | values
 
 
+def one_job(work: JobWithInput) -> Job:
+    if not isinstance(work.job, Job):
+        raise MrsimError(
+            f"{work.job.name} is a chain, and a prediction for real workers is of one job. Leave "
+            "--backend out, or give one of its steps as the job."
+        )
+    return work.job
+
+
 class RealWorkers:
     """Keeps one set of workers up, for as long as the runs ask for the same hardware."""
 
     times_jobs = True  # whether `costs_for` has to be asked before each seed
+    measures: ClassVar[Any] = Calibration  # what it finds out, and keeps in the folder
 
     def __init__(self, backend: Backend, folder: ResultsFolder | None) -> None:
         self._backend, self._folder = backend, folder
@@ -58,6 +70,8 @@ class RealWorkers:
         self.made = 0  # runs
         self.repeats = 1  # of the input, in each run
         self._timed_at: dict[str, int] = {}  # the runs made, when each job was last calibrated
+        kind = dict[str, self.measures]  # type: ignore[name-defined]
+        self._found = (folder and folder.read(CALIBRATION, kind)) or {}
 
     def close(self) -> None:
         self._kept.close()
@@ -79,13 +93,8 @@ class RealWorkers:
 
     def calibrated(self, setups: Setups, may_repeat: bool) -> Setups:
         """Each arm as the simulator will run it: on the measured cluster, at the measured cost."""
-        self._found = (
-            self._folder and self._folder.read(CALIBRATION, dict[str, Calibration])
-        ) or {}
-        if may_repeat:
-            setups = self._long_enough(setups)
-        self._setups = setups
-        return {arm: self._modelled(setup) for arm, setup in setups.items()}
+        self._setups = self._long_enough(setups) if may_repeat else setups
+        return {arm: self._modelled(setup) for arm, setup in self._setups.items()}
 
     def costs_for(self, seed: int) -> dict[str, Cost | None]:
         """Each arm's cost for one seed. It is measured again just before that seed's runs.
@@ -107,8 +116,8 @@ class RealWorkers:
     def _key(self, setup: Setup) -> str:
         return f"{self._hardware_key(setup)}-{digest(setup.work.described)}"
 
-    def _keep(self, name: str, calibration: Calibration) -> None:
-        self._found[name] = calibration
+    def _keep(self, name: str, found: Calibration | Cluster) -> None:
+        self._found[name] = found
         if self._folder:
             self._folder.write(CALIBRATION, msgspec.json.encode(self._found))
 
@@ -132,7 +141,7 @@ class RealWorkers:
         )
         sizes = (s.work.size_bytes for s in setups.values() if isinstance(s.work, JobWithInput))
         most = min(MOST_REPEATS, MOST_BYTES // max(sizes))
-        self.repeats = max(1, min(most, math.ceil(ENOUGH_S / outcome.measures.makespan_s)))
+        self.repeats = max(1, min(most, math.ceil(RUN_S / outcome.measures.makespan_s)))
         return {
             arm: replace(setup, work=setup.work.repeated(self.repeats))
             for arm, setup in setups.items()
@@ -143,17 +152,13 @@ class RealWorkers:
         """With a cluster that is `known` already, only the job's cost is measured."""
         work = setup.work
         assert isinstance(work, JobWithInput)
-        if not isinstance(work.job, Job):
-            raise MrsimError(
-                f"{work.job.name} is a chain, and a prediction needs the measured cost of one job. "
-                "Leave --backend out, or give one of its steps as the job."
-            )
+        job = one_job(work)
         self._switch_to(setup)
         self._timed_at[self._key(setup)] = self.made
         settings = {k: v for k, v in setup.settings.items() if k in ("encoding", "memory")}
         settings |= self._hardware(setup) | ({"cluster": known} if known else {})
         with work.opened() as found:
-            return calibrate(work.job, found, backend=self._backend, keep_pairs=False, **settings)
+            return calibrate(job, found, backend=self._backend, keep_pairs=False, **settings)
 
     def measure(self, sweep: Sweep, setups: Setups, predicted: PlannedRuns) -> PlannedRuns:
         """The predicted runs again, with the same seeds and faults, one at a time."""

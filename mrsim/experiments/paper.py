@@ -16,6 +16,7 @@ from mrsim.experiments.spec import NAMED, OF_SEEDS
 from mrsim.experiments.stats import ArmRuns, Criteria, Effects
 from mrsim.jobs.job import Job
 from mrsim.runtime.api import run
+from mrsim.trace.records import STREAMS
 
 FILE = NAMED / "paper.toml"
 
@@ -36,7 +37,6 @@ REPORTED = {
     "sort-killed": PaperRun(933, "killed", 886.2, fitted=False),
 }
 COLUMNS = ("run", "series", "t_s", "rate_mib_per_s")
-SERIES = ("input", "shuffle", "output")
 _SLOWED = ("sort-no-backups", "sort-killed")
 _SAME_RUNS = (*OF_SEEDS, "question", "title", "metrics")  # keys that change no arm
 
@@ -104,10 +104,10 @@ def read_curves(source: Any) -> Curves:
                 f"{', '.join(COLUMNS)}."
             )
         where = f"The curves' row {','.join(row.values())}"
-        if row["run"] not in arms or row["series"] not in SERIES:
+        if row["run"] not in arms or row["series"] not in STREAMS:
             raise MrsimError(
                 f"{where}: give a run from {', '.join(arms)}, and a series from "
-                f"{', '.join(SERIES)}."
+                f"{', '.join(STREAMS)}."
             )
         try:
             drawn_s, rate = units.number(row["t_s"]), units.number(row["rate_mib_per_s"])

@@ -45,13 +45,13 @@ def is_dotted(key: Any) -> bool:
 def flattened(table: Values, varied: bool = False) -> Values:
     """TOML reads `backups.cap = 0.2` as a table in `backups`. This makes it one key again.
 
-    In `vary`, a table of lists varies keys, and any other table names levels. Elsewhere a table
-    in `workload` is a whole workload.
+    In `vary`, a table of names or files gives named levels, and any other varies keys. Elsewhere
+    a table in `workload` is a whole workload.
     """
     flat: Values = {}
     for key, value in table.items():
         inside = key in PARTS and isinstance(value, Mapping) and bool(value)
-        if inside and (all(map(_is_list, value.values())) if varied else key != "workload"):
+        if inside and (_varies_keys(key, value) if varied else key != "workload"):
             flat |= {_joined(key, name): each for name, each in value.items()}
         else:
             flat[_joined(*key.split(".", 1)) if is_dotted(key) else key] = value
@@ -62,13 +62,19 @@ def flattened(table: Values, varied: bool = False) -> Values:
     return flat
 
 
+def _varies_keys(part: str, table: Mapping[str, Any]) -> bool:
+    """A lone value counts too, so that its error asks for a list."""
+    keys = {*KEYS[part], *Settings.names()} if part in KEYS else ()
+    return all(is_list(v) or type(v) in (int, float) or name in keys for name, v in table.items())
+
+
 def _joined(part: str, key: str) -> str:
     if key == "name":  # as in backups = { name = "late", cap = 0.2 }
         return part
     return key if part == "cluster" and key in Settings.names() else f"{part}.{key}"
 
 
-def _is_list(value: Any) -> bool:
+def is_list(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | Mapping)
 
 

@@ -64,9 +64,5 @@ def _imports(file: Path) -> list[str]:
 
 
 def identity_of_file(path: Path) -> dict[str, str]:
-    return {"file": str(path), "sha256": _sha256(path)}
-
-
-def _sha256(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return {"file": str(path), "sha256": hashlib.file_digest(file, "sha256").hexdigest()}

@@ -98,42 +98,6 @@ class RunRecord(Struct, frozen=True, kw_only=True):
         return record
 
 
-class ArmSummary(Struct, frozen=True, kw_only=True):
-    """One arm over all its seeds. A margin is half of an interval's width."""
-
-    comparison: str
-    arm: str
-    baseline: str
-    seeds: int
-    finished: int
-    correct: int | None
-    makespan_s: float | None
-    makespan_margin_s: float | None
-    makespan_median_s: float | None
-    makespan_p90_s: float | None
-    slowdown: float | None = None
-    slowdown_margin: float | None = None
-    slowdown_low: float | None = None
-    slowdown_high: float | None = None
-    slowdown_median: float | None = None
-    slowdown_p90: float | None = None
-    verdict: str = "not clear"
-    clear: bool = False
-    predicted_s: float | None
-    prediction_error: float | None
-    prediction_error_low: float | None
-    prediction_error_high: float | None
-    means: dict[str, float | None]  # of its comparison's metrics
-
-    def to_row(self) -> Row:
-        row = asdict(self)
-        del row["means"]
-        if self.prediction_error is None:
-            del row["predicted_s"], row["prediction_error"]
-            del row["prediction_error_low"], row["prediction_error_high"]
-        return row | self.means
-
-
 def to_csv(rows: Iterable[Row]) -> bytes:
     flat = [
         {key: value for key, value in row.items() if key != "counters"}

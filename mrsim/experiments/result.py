@@ -12,7 +12,7 @@ from mrsim.experiments.paper import Curves, paper_table
 from mrsim.experiments.records import Row, RunRecord
 from mrsim.experiments.reporting.findings import FindingWriter
 from mrsim.experiments.reporting.tables import Table, comparison_table, legend, wrap
-from mrsim.experiments.stats import ArmGroups, ArmRuns, Criteria, Effects, effect
+from mrsim.experiments.stats import ArmGroups, ArmRuns, Criteria, Effects, effect, effect_row
 from mrsim.trace import Trace
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class ExperimentResult:
         """One row for each finding: an arm against another, with its interval and verdict."""
         return [
             {"comparison": comparison.title, "arm": arm, "against": against}
-            | {"seeds": len(found.ratios), **found.to_row()}
+            | {"seeds": len(found.ratios), **effect_row(found)}
             for comparison in self.comparisons
             for (arm, against), found in self.effects_in(comparison).items()
             if found
@@ -158,11 +158,8 @@ class ExperimentResult:
             text = page(["\n".join(briefs[:shown])], f" --full adds: {', '.join(rest)}.")
         return text
 
-    def __str__(self) -> str:
-        return self.text()
-
     def _repr_html_(self) -> str:
         return display.html("fragment", "experiment_card", self, self.figure())
 
     def __repr__(self) -> str:
-        return str(self)
+        return self.text()

@@ -26,14 +26,13 @@ from mrsim.queueing.listing import is_made_up
 from mrsim.runtime.backend import Backend
 from mrsim.runtime.masters import master_factory
 from mrsim.runtime.result import Result
-from mrsim.settings import Settings
+from mrsim.settings import OF_MASTER, Settings
 from mrsim.system.scratch import Scratch, new_scratch
 from mrsim.units import format_bytes
 from mrsim.workloads import corpus
 from mrsim.workloads.model import Workload, load_workload
 
 _FAULTS = ("faults", "fail_rate", "rack_fail_rate", "straggler_rate")
-_READ_BY_EACH_RUN = ("cluster", "placement", "backups", "coordinator")
 _OF_OUTPUT = ("maps", "reduces", "encoding", "skip_bad_records")
 
 
@@ -54,7 +53,7 @@ class JobWithInput:
     @contextmanager
     def opened(self) -> Iterator[Any]:
         """The input, for `mrsim.run`."""
-        with input_or_corpus(self.input, self.size_bytes, self.words) as found:
+        with _input_or_corpus(self.input, self.size_bytes, self.words) as found:
             yield RepeatedInput(found, self.repeats) if self.repeats > 1 else found
 
     @property
@@ -105,10 +104,12 @@ class Setup:
     def cluster(self, backend: Backend) -> Cluster:
         return backend.cluster(backend.settings(self.settings))
 
-    def draw(self, cluster: Cluster, seed: int, span_s: float | None = None) -> tuple[Fault, ...]:
-        """The faults that the rates give for a seed, with crashes spread over `span_s`."""
+    def faults_for(
+        self, cluster: Cluster, seed: int, span_s: float | None = None
+    ) -> tuple[Fault, ...]:
+        """Its own, and those that the rates give for a seed, with crashes spread over `span_s`."""
         rates = self.fail_rate, self.straggler_rate
-        return draw_faults(cluster, seed, *rates, span_s, self.rack_fail_rate)
+        return self.faults + draw_faults(cluster, seed, *rates, span_s, self.rack_fail_rate)
 
     @property
     def draws_crashes(self) -> bool:
@@ -153,7 +154,7 @@ def make_setups(arms: dict[str, Values], backend: Backend, watched: WatchedFiles
         plain = {key: v for key, v in values.items() if not (key in WORK or parts.is_dotted(key))}
         chosen = backend.settings(plain)
         master_factory(chosen)  # refuses a policy that cannot be loaded
-        for key in _READ_BY_EACH_RUN:
+        for key in ("cluster", *OF_MASTER):  # each run reads these files anew
             watched.add(files_named(getattr(chosen, key)))
         if changed := _changed_parts(values, chosen, backend):
             chosen = backend.settings(plain | changed)
@@ -172,7 +173,7 @@ def make_setups(arms: dict[str, Values], backend: Backend, watched: WatchedFiles
             )
         else:
             wanted = {key: values.get(key) for key in WORK if key != "input_size"}
-            name = repr(_identity([wanted, chosen.encoding]))
+            name = repr(_with_ids([wanted, chosen.encoding]))
             work = loaded[name] = loaded.get(name) or _load_job(wanted, chosen.encoding, watched)
             if values.get("input_size"):
                 settings.setdefault("scale", values["input_size"] / work.size_bytes)
@@ -204,11 +205,12 @@ def _changed_parts(values: Values, chosen: Settings, backend: Backend) -> Values
     return changed
 
 
-def _identity(value: Any) -> Any:
+def _with_ids(value: Any) -> Any:
+    """Plain data, with each other object's `id` in its place."""
     if isinstance(value, dict):
-        return {key: _identity(item) for key, item in value.items()}
+        return {key: _with_ids(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_identity(item) for item in value]
+        return [_with_ids(item) for item in value]
     return value if isinstance(value, str | int | float | None) else ("object", id(value))
 
 
@@ -237,7 +239,7 @@ def _load_job(values: Values, encoding: str | None, watched: WatchedFiles) -> Jo
         most = format_bytes(corpus.MAX_BYTES)
         raise MrsimError(f"The corpus is at most {most}. To simulate more, raise `input_size`.")
     words = values["corpus_words"] or corpus.DEFAULT_WORDS
-    with input_or_corpus(given, size_bytes, words) as found:
+    with _input_or_corpus(given, size_bytes, words) as found:
         first = job if isinstance(job, Job) else job.start()(None)[0]
         plan = make_plan(first, found, maps=1, reduces=0, encoding=encoding)
     if given is None:
@@ -272,7 +274,7 @@ def _without_combiners(job: Job | Chain) -> Job | Chain:
 
 
 @contextmanager
-def input_or_corpus(given: Any, size_bytes: int, words: int) -> Iterator[Any]:
+def _input_or_corpus(given: Any, size_bytes: int, words: int) -> Iterator[Any]:
     if given is not None:
         yield given
         return

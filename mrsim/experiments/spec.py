@@ -30,7 +30,6 @@ VERSION = 1
 NAMED = Path(__file__).parent / "named"
 MAX_SEEDS, TIME_LIMIT_S = 10_000, 120
 
-
 _CORPUS = ("corpus_size", "corpus_words")
 QUEUE = ("queue", "sharing", "first", "pools", "window_s", "job_size")
 # The keys that say what is run. The settings of `mrsim.run` say how.
@@ -47,7 +46,6 @@ _OWN_PARSERS: dict[str, Callable[[Any], Any]] = {
     "time_limit_s": units.positive,
     "negligible": units.probability,
 }
-MULTIPLE = re.compile(r"\s*(\d+\.?\d*)x\s*")  # a level such as "3x"
 
 OF_SEEDS = ("seeds", "seed", "time_limit_s", "negligible")
 _OF_EXPERIMENT = ("question", *OF_SEEDS, "comparison")
@@ -241,18 +239,26 @@ def _comparison(table: Values, options: Values, schema: Schema) -> ComparisonSpe
     vary = parts.flattened(_table(table, "vary", _VARY), varied=True)
     schema.check_keys(vary)
     for name in options.keys() & vary.keys():
-        vary[name] = _with_level(vary[name], options[name])
+        vary[name] = _with_level(vary[name], name, options[name], schema)
     title, metrics = str(table.get("title", "")), table.get("metrics")
     settings, levels = _without(table, _OF_COMPARISON), map(table.get, _OF_LEVELS)
     return ComparisonSpec(settings, title, arms, vary, metrics, *levels)
 
 
-def _with_level(levels: Any, option: Any) -> Any:
+def is_multiple(level: Any) -> bool:
+    """A level such as "3x"."""
+    return isinstance(level, str) and bool(re.fullmatch(r"\s*\d+\.?\d*x\s*", level))
+
+
+def _with_level(levels: Any, name: str, option: Any, schema: Schema) -> Any:
     """With `--maps 6`, the levels [4, 8] become [4, 8, 6]. The levels ["1x", "2x"] stay."""
     each = levels.values() if isinstance(levels, dict) else levels
-    if not isinstance(levels, dict | list) or all(MULTIPLE.fullmatch(str(v)) for v in each):
+    if not isinstance(levels, dict | list) or all(map(is_multiple, each)):
         return levels
-    return levels | {label(option): option} if isinstance(levels, dict) else [*levels, option]
+    if isinstance(levels, dict):
+        return levels | {label(option): option}
+    known = [schema.parse(name, v) for v in levels if v is not None and not is_multiple(v)]
+    return levels if schema.parse(name, option) in known else [*levels, option]
 
 
 def _for_backend(table: Values, section: str | None) -> Values:

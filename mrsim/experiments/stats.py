@@ -26,7 +26,7 @@ from typing import Literal
 from msgspec import Struct
 
 from mrsim.experiments.metrics import TAIL
-from mrsim.experiments.records import ArmSummary, Row, RunRecord
+from mrsim.experiments.records import Row, RunRecord
 
 ERROR_RATE = 0.05
 NEGLIGIBLE = 0.05
@@ -69,17 +69,20 @@ class Effect:
         """Of the single seeds' slowdowns."""
         return percentile(list(self.ratios.values()), percent) - 1
 
-    def to_row(self) -> Row:
-        low, high = self.interval or (None, None)
-        return {
-            "slowdown": self.slowdown,
-            "slowdown_low": low,
-            "slowdown_high": high,
-            "slowdown_median": self.percentile(50),
-            "slowdown_p90": self.percentile(90),
-            "verdict": self.verdict,
-            "clear": self.clear,
-        }
+
+def effect_row(found: Effect | None) -> Row:
+    ends = found.interval if found else None
+    low, high = ends or (None, None)
+    return {
+        "slowdown": found and found.slowdown,
+        "slowdown_margin": _margin(ends),
+        "slowdown_low": low,
+        "slowdown_high": high,
+        "slowdown_median": found and found.percentile(50),
+        "slowdown_p90": found and found.percentile(90),
+        "verdict": found.verdict if found else "not clear",
+        "clear": bool(found and found.clear),
+    }
 
 
 def effect(values: BySeed, baseline: BySeed, criteria: Criteria) -> Effect | None:
@@ -101,12 +104,8 @@ def effect(values: BySeed, baseline: BySeed, criteria: Criteria) -> Effect | Non
     # An effect that is clear but small would be called negligible after a few more seeds.
     small = max(high, -low) < math.log1p(criteria.negligible)
     settled = verdict == "negligible" or (not small and max(low, -high) > room + _ROUNDING)
-    return Effect(ratios, slowdown, (math.expm1(low), _expm1(high)), verdict, settled)
-
-
-def _expm1(value: float) -> float:
-    """Two seeds can give an interval so wide that its end is no float."""
-    return math.expm1(min(value, 700))
+    ends = math.expm1(low), math.expm1(min(high, 700))  # two seeds can give an end past any float
+    return Effect(ratios, slowdown, ends, verdict, settled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,44 +150,37 @@ class ArmRuns:
     @property
     def error_interval(self) -> tuple[float, float] | None:
         """The 95% interval of `prediction_error`, from what it leaves unexplained in each seed."""
-        predicted, measured, error = (
-            self.values("predicted_s"),
-            self.values(),
-            self.prediction_error,
-        )
-        if error is None:
+        if (error := self.prediction_error) is None:
             return None
+        predicted, measured = self.values("predicted_s"), self.values()
         mean_s = fmean(measured[seed] for seed in predicted)
         rests_s = (time_s - (1 + error) * measured[seed] for seed, time_s in predicted.items())
         ends = interval([error + rest_s / mean_s for rest_s in rests_s], ERROR_RATE)
         return ends and (max(-1.0, ends[0]), ends[1])
 
     def summary(self, baseline: "ArmRuns", metrics: Iterable[str], criteria: Criteria) -> Row:
+        """A row of summary.csv. A margin is half of an interval's width."""
         times = list(self.values("makespan_s").values())
-        found = effect(self.values(), baseline.values(), criteria)
-        against = found.to_row() if found else {}
+        row: Row = {
+            "comparison": self.runs[0].comparison,
+            "arm": self.name,
+            "baseline": baseline.name,
+            "seeds": len(self.runs),
+            "finished": sum(not run.error for run in self.runs),
+            "correct": self.correct,
+            "makespan_s": self.mean("makespan_s"),
+            "makespan_margin_s": _margin(interval(times, ERROR_RATE)),
+            "makespan_median_s": self.percentile(50, "makespan_s"),
+            "makespan_p90_s": self.percentile(90, "makespan_s"),
+            **effect_row(effect(self.values(), baseline.values(), criteria)),
+        }
         if self is baseline:
-            against["verdict"] = "baseline"
-        low, high = self.error_interval or (None, None)
-        row = ArmSummary(
-            comparison=self.runs[0].comparison,
-            arm=self.name,
-            baseline=baseline.name,
-            seeds=len(self.runs),
-            finished=sum(not run.error for run in self.runs),
-            correct=self.correct,
-            makespan_s=self.mean("makespan_s"),
-            makespan_margin_s=_margin(interval(times, ERROR_RATE)),
-            makespan_median_s=self.percentile(50, "makespan_s"),
-            makespan_p90_s=self.percentile(90, "makespan_s"),
-            slowdown_margin=_margin(found.interval if found else None),
-            **against,
-            predicted_s=self.mean("predicted_s"),
-            prediction_error=self.prediction_error,
-            prediction_error_low=low,
-            prediction_error_high=high,
-            means={metric: self.mean(metric) for metric in metrics},
-        ).to_row()
+            row["verdict"] = "baseline"
+        if (error := self.prediction_error) is not None:
+            low, high = self.error_interval or (None, None)
+            row |= {"predicted_s": self.mean("predicted_s"), "prediction_error": error}
+            row |= {"prediction_error_low": low, "prediction_error_high": high}
+        row |= {metric: self.mean(metric) for metric in metrics}
         if self.compared == "response_s":
             row |= {"response_median_s": self.percentile(50), "response_p90_s": self.percentile(90)}
         return row

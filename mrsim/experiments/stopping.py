@@ -19,7 +19,7 @@ LEAST_SEEDS = 2  # that every arm gets, whatever the time
 Counts = dict[str, int]  # of seeds, by arm
 
 
-class Runner(Protocol):
+class Seeds(Protocol):
     def extend(self, counts: Counts) -> None:
         """Run these arms until they have so many seeds."""
 
@@ -31,7 +31,7 @@ class Runner(Protocol):
 
 
 def run_until_settled(
-    runner: Runner,
+    seeds: Seeds,
     arms: Iterable[str],
     pairs: Iterable[tuple[str, str]],
     criteria: Criteria,
@@ -48,12 +48,12 @@ def run_until_settled(
     wanted = {arm: min(look for look in LOOKS if look >= count) for arm, count in have.items()}
     while wanted:
         while lacking := [arm for arm in wanted if have[arm] < wanted[arm]]:
-            if not (step := _step(runner.runs_within(limit_s), len(lacking))):
+            if not (step := _step(seeds.runs_within(limit_s), len(lacking))):
                 return False
             counts = {arm: min(wanted[arm], have[arm] + step) for arm in lacking}
-            runner.extend(counts)
+            seeds.extend(counts)
             have |= counts
-        wanted = _next_look(have, pairs, runner.makespans, criteria, most_seeds)
+        wanted = _next_look(have, pairs, seeds.makespans, criteria, most_seeds)
     return True
 
 

@@ -36,11 +36,10 @@ from mrsim.runtime.local import LocalBackend
 from mrsim.runtime.result import JobFailed, Result
 from mrsim.runtime.simulation import simulate
 from mrsim.runtime.taskcache import TaskCache
+from mrsim.settings import OF_MASTER
 from mrsim.system.collector import few_collections
 from mrsim.trace import Trace, check
 from mrsim.usercode.copying import Snapshot
-
-_CODE = ("placement", "backups", "coordinator")
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,10 @@ class PlannedRun:
     def has_trace(self) -> bool:
         """A queue has one for each job, and none of them is kept."""
         return self.traced and not isinstance(self.setup.work, JobQueue)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.setup.settings | {"seed": self.seed, "faults": self.faults or None}
 
     @cached_property
     def key(self) -> str:
@@ -84,19 +87,17 @@ class Planner:
         return PlannedRun(self.setups[arm], self.backend, seed, (), traced, arm, self._explained)
 
     def with_faults(self, arm: str, seed: int, span_s: float | None = None) -> PlannedRun:
-        faults = self.setups[arm].faults + self._drawn(arm, seed, span_s)
+        faults = self.setups[arm].faults_for(self._clusters[arm], seed, span_s)
         return replace(self.calm(arm, seed), faults=faults)
-
-    def _drawn(self, arm: str, seed: int, span_s: float | None = None) -> tuple[Fault, ...]:
-        return self.setups[arm].draw(self._clusters[arm], seed, span_s)
 
     def seed_with_usual_faults(self, seeds: range) -> int:
         """Of the seeds that draw faults, the one whose number of them is nearest the mean."""
-        setups = self.setups
-        arm = min(
-            setups, key=lambda arm: not (setups[arm].draws_crashes or setups[arm].straggler_rate)
+        drawing = (
+            a for a, each in self.setups.items() if each.draws_crashes or each.straggler_rate
         )
-        counts = {seed: len(self._drawn(arm, seed)) for seed in seeds}
+        arm = next(drawing, next(iter(self.setups)))
+        fixed = len(self.setups[arm].faults)
+        counts = {seed: len(self.with_faults(arm, seed).faults) - fixed for seed in seeds}
         mean = sum(counts.values()) / len(counts)
         return min(counts, key=lambda seed: (not counts[seed], abs(counts[seed] - mean)))
 
@@ -221,9 +222,11 @@ def make_run(planned: PlannedRun, **more: Any) -> tuple[RunOutcome, Trace | None
     """`more` are further settings for `mrsim.run`."""
     if isinstance(planned.setup.work, JobQueue):
         return _queue_outcome(planned, planned.setup.work), None
-    output = error = ""
+    settings, output, error = planned.settings, "", ""
     try:
-        result, output = _result_and_output(planned, more)
+        # No run sees what another left in a policy's class or globals, whichever process makes it.
+        with Snapshot({k: v for k, v in settings.items() if k in OF_MASTER}).copy() as code:
+            result, output = _result_and_output(planned, settings | code | more)
     except JobFailed as failure:
         # That faults stop a job is a result. An error in a job or a policy is a mistake to mend.
         end = failure.trace and failure.trace.end
@@ -247,7 +250,7 @@ def _mistake(error: str, planned: PlannedRun) -> JobFailed:
 
 
 def _queue_outcome(planned: PlannedRun, work: JobQueue) -> RunOutcome:
-    result, error = work.run(planned.backend, _settings_of(planned)), ""
+    result, error = work.run(planned.backend, planned.settings), ""
     for job in reversed(result.failed):
         error = f"{job.name}: {job.error}"
         if not planned.faults or job.outcome in ("failed", "broken"):
@@ -258,18 +261,7 @@ def _queue_outcome(planned: PlannedRun, work: JobQueue) -> RunOutcome:
     return RunOutcome(planned.key, planned.seed, planned.faults, *facts, by_size=by_size)
 
 
-def _settings_of(planned: PlannedRun) -> dict[str, Any]:
-    return planned.setup.settings | {"seed": planned.seed, "faults": planned.faults or None}
-
-
-def _result_and_output(planned: PlannedRun, more: dict[str, Any]) -> tuple[Result, str]:
-    settings = _settings_of(planned)
-    # No run sees what another left in a policy's class or globals, whichever process makes it.
-    with Snapshot({name: settings[name] for name in _CODE if name in settings}).copy() as code:
-        return _run_with(planned, settings | code | more)
-
-
-def _run_with(planned: PlannedRun, settings: dict[str, Any]) -> tuple[Result, str]:
+def _result_and_output(planned: PlannedRun, settings: dict[str, Any]) -> tuple[Result, str]:
     setup, work, backend = planned.setup, planned.setup.work, planned.backend
     if isinstance(work, WorkloadWithSize):
         return simulate(work.workload, work.size_bytes, backend=backend, **settings), ""

@@ -42,6 +42,10 @@ from mrsim.workloads.model import Sizes
 ALONE_TASKS = 50_000  # a longer queue is run a second time, for the slowdowns, only if asked
 
 
+class FaultsNotBegun(UserWarning):
+    """The queue ended before some of its faults were due."""
+
+
 def queue(
     jobs: JobSource,
     *,
@@ -72,10 +76,7 @@ def queue(
         raise MrsimError(f"A queue takes no {flag_of(name)}. In Python, each job has a `trace`.")
     for name in sorted(chosen.given().keys() & {"checkpoint", "resume"}):
         raise MrsimError(f"A checkpoint holds one job, so a queue takes no {flag_of(name)}.")
-    try:
-        count = None if first is None else units.whole(1, MAX_JOBS)(first)
-    except ValueError as error:
-        raise MrsimError(f"--first cannot be {first!r}: {error}.") from None
+    count = None if first is None else units.parsed(units.whole(1, MAX_JOBS), first, "--first")
     policy = _sharing(sharing)
     usual = cache(partial(engine.cluster, chosen))  # settings for an emulation need not suit it
     listed, of_file = read_jobs(jobs, count, chosen, usual, overwrite)
@@ -88,8 +89,7 @@ def queue(
     if emulated:
         simulator, given = find_backend(PREDICTOR), chosen.given()
         common = simulator.settings({name: given[name] for name in given.keys() & Settings.names()})
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The queue ended before")
+        with warnings.catch_warnings(action="ignore", category=FaultsNotBegun):
             predicted = run(simulator, common, _sharing(sharing), alone=False)
     if alone is None:
         alone = engine.simulated and sum(job.maps + job.reduces for job in listed) <= ALONE_TASKS
@@ -156,6 +156,7 @@ def _run(
         warnings.warn(
             f"The queue ended before {units.plural(unfired, 'fault')} could begin. Give a lower "
             "at_s, or an at_fraction.",
+            FaultsNotBegun,
             stacklevel=3,
         )
     if shared.overruled and isinstance(policy, _UsersSharing):
@@ -176,7 +177,7 @@ def _run(
                 progress(next(done), len(listed) + len(again))
 
         if again:
-            execute(make(listed, keep_time, sharing=Fifo(), alone=again))
+            execute(make(listed, keep_time, sharing=Fifo(), one_by_one=again))
     down = (began.fault for began in shared.faults_begun if began.fault.effect == "down")
     crashes = sum(len(fault.victims(cluster)) for fault in down)
     ended = [results[id(job)] for job in listed]
@@ -200,10 +201,8 @@ def _not_yet_alone(
 
 def _sharing(given: Any) -> tuple[str, Sharing]:
     if parts := re.fullmatch(r"fixed[:= ](.*)", str(given).strip().lower()):
-        try:
-            return parts[0], FixedShares(units.whole(1, MAX_MACHINES)(parts[1]))
-        except ValueError as error:
-            raise MrsimError(f"--sharing cannot be {given!r}: after fixed:, {error}.") from None
+        count = units.parsed(units.whole(1, MAX_MACHINES), parts[1], "The N of --sharing fixed:N")
+        return parts[0], FixedShares(count)
     found = load_policy(DEFAULT_SHARING if given is None else given, SHARINGS, "sharing", "order")
     for name, kind in SHARINGS.items():
         if found is kind:

@@ -38,7 +38,7 @@ from mrsim.runtime.driver import Driver
 from mrsim.runtime.jobfaults import FaultTimer, surviving
 from mrsim.runtime.masters import chosen_policies, instance, master_factory, with_own_state
 from mrsim.runtime.submit import job_spec
-from mrsim.settings import Settings
+from mrsim.settings import OF_MASTER, Settings
 from mrsim.trace import Trace, check
 from mrsim.trace.records import FaultBegan
 from mrsim.usercode.timeout import CallLimit
@@ -83,26 +83,26 @@ class QueueDriver:
         pools: Mapping[str, float],
         faults: tuple[Fault, ...] = (),
         overwrite: bool = False,
-        alone: list[QueuedJob] | None = None,
+        one_by_one: list[QueuedJob] | None = None,
         expected_s: float | None = None,
     ) -> None:
-        """Given `alone`, it runs only those jobs, each once the one before it has ended."""
+        """Given `one_by_one`, it runs only those jobs, each once the one before it has ended."""
         self.cluster, self.settings, self.faults = cluster, settings, faults
         self.expected_s = expected_s  # for an emulation: the predicted time with any job under way
         # Real workers spend the start-up on getting the job ready, so it is admitted before that.
         self._startup_s = cluster.job_startup_s if backend.simulated else 0.0
-        self.listed, self.jobs = jobs, alone or jobs
+        self.listed, self.jobs = jobs, one_by_one or jobs
         self.ended: list[ActiveJob] = []  # for the backend to close
         self.faults_begun: list[FaultBegan] = []
         self._backend, self._on_close, self._limit = backend, on_close, limit
-        self._overwrite, self._alone = overwrite, bool(alone)
+        self._overwrite, self._alone = overwrite, bool(one_by_one)
         self._racks = {machine.name: machine.rack for machine in cluster.machines}
         self._roster = Roster(cluster.timing)
         self._allocator = Allocator(self._roster, sharing, list(self._racks), pools, len(jobs))
         self._tenants = {
             id(job): _tenant_factory(own_settings(settings, job.settings), cluster)
             for job in jobs
-            if job.settings.keys() & {"placement", "backups", "coordinator"}
+            if job.settings.keys() & OF_MASTER
         }
         self._usual_tenant = _tenant_factory(settings, cluster)
         self._active: dict[Share, ActiveJob] = {}

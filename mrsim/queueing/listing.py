@@ -1,10 +1,10 @@
 """The jobs of a queue: from a TOML file, a list of dicts, or a published trace."""
 
 import glob
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatch
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -17,10 +17,11 @@ from mrsim.datapath.plan import Plan, make_plan
 from mrsim.datapath.store import check_output
 from mrsim.errors import MrsimError
 from mrsim.files import read_toml, suggest
+from mrsim.formats.paths import matching
 from mrsim.jobs.job import Job
 from mrsim.jobs.loading import load_job
 from mrsim.runtime.simulation import workload_shape
-from mrsim.settings import DataSettings, Settings, TaskSettings, flag_of
+from mrsim.settings import OF_MASTER, DataSettings, Settings, TaskSettings, flag_of
 from mrsim.workloads import facebook
 from mrsim.workloads.model import Sizes, load_workload
 from mrsim.workloads.traces import TracedJob, read_trace
@@ -40,8 +41,7 @@ class TraceWindow:
 
 JobSource = str | os.PathLike[str] | TraceWindow | Iterable[Mapping[str, Any]]
 
-_POLICIES = frozenset({"placement", "backups", "coordinator"})
-_OWN_SETTINGS = TaskSettings.names() - {"task_timeout_s"} | _POLICIES | {"slow_start", "scale"}
+_OWN_SETTINGS = TaskSettings.names() - {"task_timeout_s"} | OF_MASTER | {"slow_start", "scale"}
 _COMMON = _OWN_SETTINGS | {"name", "submitted_s", "pool", "weight"}
 _KEYS = {
     "workload": _COMMON | {"workload", "input_size"},
@@ -71,7 +71,7 @@ class QueuedJob:
 
 def own_settings(settings: Settings, own: Mapping[str, Any]) -> Settings:
     """A job that names a coordinator or a policy does not get the queue's other choice."""
-    cleared = _POLICIES if "coordinator" in own else {"coordinator"} if _POLICIES & {*own} else ()
+    cleared = OF_MASTER if "coordinator" in own else {"coordinator"} if OF_MASTER & {*own} else ()
     changes: dict[str, Any] = {**dict.fromkeys(cleared), **own}
     return replace(settings, **changes) if changes else settings
 
@@ -148,18 +148,11 @@ def pool_weights(jobs: list[QueuedJob], given: object) -> dict[str, float]:
         raise MrsimError("Give the pools as a table of names and weights, such as research = 2.")
     weights = dict.fromkeys((job.pool for job in jobs), 1.0)
     for name, weight in given.items():
-        weights[name] = _weight(weight, f"The weight of the pool {name!r}")
+        weights[name] = units.parsed(units.positive, weight, f"The weight of the pool {name!r}")
     for job in jobs:
         if given and job.pool and job.pool not in given:
             raise MrsimError(f"{job.name} names an unknown pool. {suggest(job.pool, given)}")
     return weights
-
-
-def _weight(value: Any, what: str) -> float:
-    try:
-        return units.positive(value)
-    except ValueError as error:
-        raise MrsimError(f"{what} cannot be {value!r}: {error}.") from None
 
 
 def _check_outputs(jobs: list[QueuedJob]) -> None:
@@ -216,7 +209,7 @@ def _windows(source: TraceWindow, scale: float, changed_ns: int) -> list[list[Tr
 
 
 def _listed(
-    tables: Iterable[Any],
+    tables: list[Any],
     where: str,
     folder: Path,
     settings: Settings,
@@ -228,13 +221,37 @@ def _listed(
         try:
             job = _job(table, folder, settings, cluster, overwrite)
         except MrsimError as error:
-            raise MrsimError(f"{where} {number}: {error}") from None
+            cause = _waits_for_output(table, tables, folder) or error
+            raise MrsimError(f"{where} {number}: {cause}") from None
         if job.name in names and "name" in table:
             raise MrsimError(f"{where} {number}: another is called {job.name!r}. Rename one.")
         while job.name in names:
             job = replace(job, name=f"{job.name}-{number}")
         names.add(job.name)
         yield job
+
+
+def _waits_for_output(table: Any, tables: list[Any], folder: Path) -> str:
+    """What to say if an input is missing because another job is to write it."""
+    inputs = table.get("input") if isinstance(table, Mapping) else None
+    for given in inputs if isinstance(inputs, list) else [inputs]:
+        if not isinstance(given, str | Path) or matching(wanted := _located(str(given), folder)):
+            continue
+        for number, other in enumerate(tables, 1):
+            if isinstance(other, Mapping) and other is not table and "output" in other:
+                output = _output_of(other, folder).resolve()
+                parts = zip(output.parts, Path(wanted).expanduser().resolve().parts, strict=False)
+                if all(name == pattern or fnmatch(name, pattern) for name, pattern in parts):
+                    return (
+                        f"its input {given} is the output of job {number}, and the jobs of a queue "
+                        "do not wait for one another. Put it in a later queue, or run both as a "
+                        "mrsim.Chain."
+                    )
+    return ""
+
+
+def _output_of(table: Mapping[str, Any], folder: Path) -> Path:
+    return folder / Path(str(table["output"])).expanduser()
 
 
 def _job(
@@ -246,7 +263,7 @@ def _job(
     for key in table.keys() - _KEYS[kinds[0]]:
         raise MrsimError(f"unknown key {key!r}. {suggest(str(key), _KEYS[kinds[0]])}")
     own = {key: table[key] for key in table.keys() & Settings.names()}
-    own |= {key: _beside(own[key], folder) for key in own.keys() & _POLICIES}
+    own |= {key: _beside(own[key], folder) for key in own.keys() & OF_MASTER}
     settings, output = own_settings(shared, own), None
     work: Plan | Sizes
     if "workload" in table:
@@ -257,12 +274,9 @@ def _job(
         name, work = _plan(table, folder, settings, cluster)
         maps, reduces = len(work.splits), work.program.reduces
         if "output" in table:
-            output = folder / Path(str(table["output"])).expanduser()
+            output = _output_of(table, folder)
             check_output(output, overwrite, work.paths)
-    try:
-        submitted_s = units.number(table.get("submitted_s", 0))
-    except ValueError:
-        submitted_s = math.nan
+    submitted_s = units.parsed(units.number, table.get("submitted_s", 0), "submitted_s")
     if not 0 <= submitted_s <= 1e9:
         raise MrsimError(f"submitted_s cannot be {table['submitted_s']!r}. Give seconds from 0.")
     return QueuedJob(
@@ -272,7 +286,7 @@ def _job(
         maps=maps,
         reduces=reduces,
         pool=str(table.get("pool", "")),
-        weight=_weight(table.get("weight", 1), "weight"),
+        weight=units.parsed(units.positive, table.get("weight", 1), "weight"),
         settings=own,
         output=output,
     )
@@ -286,17 +300,12 @@ def _plan(
     job = load_job(_beside(table["job"], folder), table.get("params"))
     if not isinstance(job, Job):
         raise MrsimError(f"{job.name} is a chain of jobs, which a queue cannot hold. Use `run`.")
-
-    def located(given: Any) -> Any:
-        if not isinstance(given, str) or folder == Path():
-            return given
-        whole = folder / units.path(given)
-        return str(whole if whole.exists() else glob.escape(str(folder)) / Path(units.path(given)))
-
     given = table["input"]
     return job.name, make_plan(
         job,
-        [*map(located, given)] if isinstance(given, list) else located(given),
+        [_located(g, folder) for g in given]
+        if isinstance(given, list)
+        else _located(given, folder),
         maps=settings.maps,
         reduces=settings.reduces,
         encoding=settings.encoding,
@@ -304,6 +313,14 @@ def _plan(
         keep_pairs=True,
         timeout_s=cluster().timing.task_timeout_s,
     )
+
+
+def _located(given: Any, folder: Path) -> Any:
+    """A path or a glob is taken from the queue's folder."""
+    if not isinstance(given, str) or folder == Path():
+        return given
+    whole = folder / units.path(given)
+    return str(whole if whole.exists() else glob.escape(str(folder)) / Path(units.path(given)))
 
 
 def _beside(given: Any, folder: Path) -> Any:

@@ -22,7 +22,7 @@ from mrsim.units import format_seconds, plural
 if TYPE_CHECKING:
     from mrsim.figure import NotebookFigure
 
-FIGURES = {"slots": "plot_slots", "responses": "plot_responses"}
+_FIGURES = {"slots": "plot_slots", "responses": "plot_responses"}
 SIZES = {"1-2": 2, "3-20": 20, "21-150": 150, "151-1500": 1500, "over 1500": math.inf}  # in maps
 SMALL_MAPS = SIZES["3-20"]  # nine in ten of Facebook's jobs have no more
 _FIELDS = (
@@ -182,9 +182,9 @@ class QueueResult:
 
     def plot(self, figure: str = "slots") -> "NotebookFigure":
         """A matplotlib figure: `slots` over time by job, or the distribution of `responses`."""
-        if figure not in FIGURES:
-            raise MrsimError(f"There is no figure {figure!r}. {suggest(figure, FIGURES)}")
-        return display.figure(FIGURES[figure], self)
+        if figure not in _FIGURES:
+            raise MrsimError(f"There is no figure {figure!r}. {suggest(figure, _FIGURES)}")
+        return display.figure(_FIGURES[figure], self)
 
     def __repr__(self) -> str:
         failed = f", {len(self.failed):,} failed" if self.failed else ""

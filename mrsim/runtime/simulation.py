@@ -14,7 +14,7 @@ from mrsim.runtime.result import JobFailed, Result
 from mrsim.runtime.submit import describe, submit
 from mrsim.settings import MAX_MAPS, MAX_REDUCES, DataSettings, RecordSettings, Settings, flag_of
 from mrsim.trace import Trace
-from mrsim.units import format_bytes, size_bytes
+from mrsim.units import format_bytes, parsed, size_bytes
 from mrsim.usercode.copying import Snapshot
 from mrsim.workloads.model import Sizes, Workload, load_workload
 
@@ -65,10 +65,7 @@ def workload_shape(
     model: Workload, input_size: str | float, chosen: Settings
 ) -> tuple[Sizes, int, int]:
     """The workload on its input, with M and R."""
-    try:
-        size = size_bytes(input_size)
-    except ValueError as error:
-        raise MrsimError(f"--input-size cannot be {input_size!r}: {error}.") from None
+    size = parsed(size_bytes, input_size, "--input-size")
     if not 1 <= size * (chosen.scale or 1) <= MAX_INPUT_BYTES:
         raise MrsimError(
             f"The input must be from 1 B to {format_bytes(MAX_INPUT_BYTES)}. "

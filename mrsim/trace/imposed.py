@@ -15,7 +15,7 @@ def imposed(*headers: Header) -> str:
         return ""
     *some, last = found
     listed = f"{', '.join(some)} and {last}" if some else last
-    return f"Imposed from the model's own numbers: {listed}. {CHECKS}"
+    return f"Imposed from the model's own numbers: {listed}. {CHECKS}{_units(headers)}"
 
 
 def _parts(header: Header) -> Iterable[str]:
@@ -34,14 +34,14 @@ def _parts(header: Header) -> Iterable[str]:
             yield f"a slowed {words}"
 
 
-def how_emulated(*headers: Header) -> str:
+def _units(headers: Iterable[Header]) -> str:
     """How the units of emulated runs differ from the real ones, or "" for other runs."""
     emulations = [header.emulation for header in headers if header.emulation]
     if not emulations:
         return ""
     speedup, shrink = _range(e.speedup for e in emulations), _range(e.shrink for e in emulations)
     return (
-        f"Times and sizes are the model's: its clock ran at {speedup} times real time, and each "
+        f" Times and sizes are the model's: its clock ran at {speedup} times real time, and each "
         f"real byte stood for {shrink}."
     )
 

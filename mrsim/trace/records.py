@@ -142,6 +142,9 @@ class NewEpoch(_Record, tag="epoch"):
     epoch: int
 
 
+STREAMS = ("input", "shuffle", "output")  # a `Sample` counts the bytes of each
+
+
 class Sample(_Record, tag="sample"):
     """The bytes moved since the previous sample."""
 

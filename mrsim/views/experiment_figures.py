@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
@@ -19,7 +18,6 @@ from mrsim.experiments.result import ExperimentResult
 from mrsim.experiments.stats import ArmGroups, ArmRuns, Effect
 from mrsim.figure import NotebookFigure
 from mrsim.trace import Trace
-from mrsim.trace.imposed import imposed
 from mrsim.units import format_seconds
 from mrsim.views import style
 from mrsim.views.palette import BLUE, INK, MUTED, SERIES, WASH
@@ -61,21 +59,8 @@ class _Page:
         """In the line that was reserved last."""
         room = max(28, 130 // len(handles))
         labels = [style.shorten(str(handle.get_label()), room) for handle in handles]
-        legend = self.figure.legend(
-            handles,
-            labels,
-            loc="lower left",
-            bbox_to_anchor=(0.13 / WIDTH, 1 - self._legend_in / self._height_in),
-            ncols=len(labels),
-            frameon=False,
-            prop=FontProperties(size=style.SMALL),
-            borderaxespad=0.3,
-            handlelength=1.4,
-            handletextpad=0.4,
-            columnspacing=1.0,
-        )
-        for text in legend.get_texts():
-            text.update(style.PLAIN)
+        corner = 0.13 / WIDTH, 1 - self._legend_in / self._height_in
+        style.draw_legend(self.figure, handles, labels, corner, columns=len(labels))
 
     def row(
         self, count: int, height_in: float, above_in: float = 0, names: tuple[int, int] = (0, 0)
@@ -104,19 +89,17 @@ def plot_experiment(result: ExperimentResult) -> NotebookFigure:
     timelines = {k: traces for k, traces in kinds.items() if all(a.name in traces for a in shown)}
     effects = [(pair, e) for pair, e in result.effects_in(comparisons[0]).items() if e][:MOST_ROWS]
     answer = _wrapped(result.answer)
-    # The picture is passed on without the notes, and "measured" must not be taken for hardware.
-    headers = (trace.header for trace in result.traces.values())
-    real = any(run.predicted_s is not None for run in result.records)
-    how = _wrapped(f"{result.about} {imposed(*headers)}") if real else []
+    # The picture is passed on without the report, so it has the warnings too.
+    notes = [line for text in (result.about, *result.notes) for line in _wrapped(text, 150)]
     settings = [_wrapped(each.settings) for each in comparisons]
     height_in = TITLE + len(comparisons) * (HEADING + PLOT + AXIS) + LEGEND * sum(keyed)
-    height_in += LINE * (len(answer) + len(how) + sum(map(len, settings)))
+    height_in += LINE * (len(answer) + len(notes) + sum(map(len, settings)))
     height_in += FINDING * len(effects) + AXIS * bool(effects)
     height_in += (HEADING + LEGEND) * bool(timelines) + len(timelines) * (0.25 + TIMELINE + AXIS)
     page = _Page(height_in)
     page.heading(result.question or result.name, TITLE, style.LARGE + 3)
     page.lines(answer, style.NORMAL + 1, INK)
-    page.lines(how)
+    page.lines(notes)
     if effects:
         (ax,) = page.row(1, FINDING * len(effects), names=(_longest_name(effects), 24))
         _draw_effects(ax, effects, result.criteria.negligible)
@@ -138,8 +121,8 @@ def plot_experiment(result: ExperimentResult) -> NotebookFigure:
     return page.figure
 
 
-def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(text, 135, max_lines=4, placeholder=" …")
+def _wrapped(text: str, width: int = 135) -> list[str]:
+    return textwrap.wrap(text, width, max_lines=4, placeholder=" …")
 
 
 NamedEffects = Sequence[tuple[tuple[str, str], Effect]]

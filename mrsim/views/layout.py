@@ -13,10 +13,9 @@ from mrsim.cluster.model import Machine
 from mrsim.core.names import MAP, REDUCE, TASK_KINDS
 from mrsim.trace import AttemptRow, Trace
 from mrsim.trace.explain_attempt import SLOWER
-from mrsim.trace.records import NewEpoch, Sample, Span, WorkerFailed
+from mrsim.trace.records import STREAMS, NewEpoch, Sample, Span, WorkerFailed
 from mrsim.views.palette import INK, ORANGE, ROLES, RULE, STATES, tint
 
-STREAMS = ("input", "shuffle", "output")
 _SPEEDS = {"speed": "CPU", "disk_bytes_per_s": "disk", "link_bytes_per_s": "link"}
 _STATE_OF_EFFECT = {"down": "down", "slow": "slow", "paused": "cut", "cut off": "cut"}
 

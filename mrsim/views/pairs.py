@@ -1,6 +1,5 @@
 """A tiny job's actual pairs, on their way through map, combine, shuffle and reduce."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -25,6 +24,8 @@ from mrsim.views.palette import GREY, INK, MUTED, RULE, SERIES, WASH, tint
 
 MAX_ROWS = 60  # of pairs in one column
 _ROW_IN, _FONT, _LETTER_IN = 0.23, 8, 8 * 0.602 / 72
+_CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": style.NORMAL}
+_PAIR: dict[str, Any] = {"family": "monospace", "fontsize": _FONT, "va": "center_baseline"}
 
 
 @dataclass
@@ -63,8 +64,7 @@ def plot_pairs(
     job: Job | str | Path, input: Any, *, maps: int = 2, reduces: int = 2
 ) -> NotebookFigure:
     """Run a job on a few records, and draw every pair. The colours are partitions."""
-    loaded = job if isinstance(job, Job) else load_job(str(job), {})
-    if not isinstance(loaded, Job):
+    if not isinstance(loaded := load_job(job), Job):
         raise MrsimError("A chain has several jobs. Draw the pairs of one of them.")
     mapped, combined, reduced = _Stage(), _Stage(), _Stage()
     watched = replace(
@@ -158,12 +158,7 @@ def _draw_column(
             part = partitions.get(_lookup_key(pair[0])) if column.kind == "map" else task
             face = "white" if column.kind == "split" else tint(_colour(part), 0.28)
             _box(ax, left + 0.06, y - 0.42, width - 0.12, 0.84, face, face)
-            look: dict[str, Any] = {
-                "family": "monospace",
-                "fontsize": _FONT,
-                "va": "center_baseline",
-            }
-            ax.text(left + 0.12, y, _text(pair), color=INK, **look, **style.PLAIN)
+            ax.text(left + 0.12, y, _text(pair), color=INK, **_PAIR, **style.PLAIN)
         top += rows
 
 
@@ -174,27 +169,17 @@ def _draw_step(ax: Axes, before: _Column, column: _Column, partitions: dict[Any,
         arrow = {"arrowstyle": "-|>", "color": MUTED, "linewidth": 1}
         for y in column.middles.values():
             ax.annotate("", (x1, y), (x0, y), arrowprops=arrow)
-            ax.text(
-                middle, y - 0.55, column.verb, color=MUTED, ha="center", va="center", fontsize=8
-            )
+            ax.text(middle, y - 0.55, column.verb, color=MUTED, size=8, ha="center", va="center")
         return
     ax.text(middle, -0.8, "shuffle", color=MUTED, **_CENTRED)
-    targets = defaultdict(
-        float,
-        {
-            _lookup_key(key): column.rows[task, index]
-            for task, pairs in column.tasks.items()
-            for index, (key, _) in enumerate(pairs)
-        },
-    )
+    places = column.rows.items()
+    targets = {_lookup_key(column.tasks[task][index][0]): y for (task, index), y in places}
     for (task, index), y0 in before.rows.items():
         key = _lookup_key(before.tasks[task][index][0])
-        points = [(x0 - 0.06, y0), (middle, y0), (middle, targets[key]), (x1 + 0.06, targets[key])]
+        y1 = targets.get(key, 0.0)
+        points = [(x0 - 0.06, y0), (middle, y0), (middle, y1), (x1 + 0.06, y1)]
         curve = Curve(points, [Curve.MOVETO, *[Curve.CURVE4] * 3])
         ax.add_patch(PathPatch(curve, fill=False, color=_colour(partitions.get(key)), alpha=0.8))
-
-
-_CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": style.NORMAL}
 
 
 def _box(ax: Axes, x: float, y: float, width: float, height: float, face: str, edge: str) -> None:

@@ -30,7 +30,7 @@ STATES = {
 }
 
 # The causes that `explain` tells apart.
-CAUSES = {
+CAUSE_COLOURS = {
     "start-up": GREY,
     "waiting for a slot": "#B9DFF5",
     "waiting for a job": MUTED,

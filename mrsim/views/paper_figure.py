@@ -1,5 +1,6 @@
 """The simulator's times and rates beside those of the paper's section 5."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,9 +13,10 @@ from mrsim.experiments.paper import REPORTED, Curves
 from mrsim.experiments.result import ExperimentResult
 from mrsim.figure import NotebookFigure
 from mrsim.trace import Trace
+from mrsim.trace.records import STREAMS
 from mrsim.views import style
-from mrsim.views.layout import STREAMS, byte_rates
-from mrsim.views.palette import BLUE, GREY, INK, VERMILION
+from mrsim.views.layout import byte_rates
+from mrsim.views.palette import BLUE, GREY, INK, MUTED, VERMILION
 from mrsim.views.rates import draw_rates
 
 
@@ -25,6 +27,8 @@ def plot_beside_paper(result: ExperimentResult) -> NotebookFigure:
     figure = style.new_figure(13, sum(heights_in))
     above, *below = figure.subfigures(len(heights_in), squeeze=False, height_ratios=heights_in).flat
     _draw_times(above.subplots(), result)
+    if notes := "\n".join(textwrap.fill(note, 180) for note in result.notes):
+        figure.supxlabel(notes, x=0.01, ha="left", size=style.NORMAL, color=MUTED, **style.PLAIN)
     if traces:
         seed = next(run.seed for run in result.records if run.trace)
         _draw_rates(below[0], traces, result.paper_curves or {}, seed)

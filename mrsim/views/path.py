@@ -4,7 +4,7 @@ from mrsim.figure import NotebookFigure
 from mrsim.trace import Trace
 from mrsim.units import format_seconds
 from mrsim.views import style
-from mrsim.views.palette import CAUSES, INK
+from mrsim.views.palette import CAUSE_COLOURS, INK
 
 
 def plot_path(trace: Trace) -> NotebookFigure:
@@ -15,7 +15,7 @@ def plot_path(trace: Trace) -> NotebookFigure:
     style.style_axes(ax, style.time_label(trace), grid="x")
     for row, (cause, time_s, share, _) in enumerate(explanation.rows()):
         steps = [(s.start_s, s.end_s - s.start_s) for s in explanation.path if s.cause == cause]
-        ax.broken_barh(steps, (row - 0.35, 0.7), color=CAUSES[cause], linewidth=0.3)
+        ax.broken_barh(steps, (row - 0.35, 0.7), color=CAUSE_COLOURS[cause], linewidth=0.3)
         total = f"{format_seconds(time_s)}, {share:.0%}"
         where = ax.get_yaxis_transform()
         ax.text(1.01, row, total, transform=where, va="center", fontsize=style.NORMAL, color=INK)

@@ -1,5 +1,7 @@
 """A queue of jobs: who held the slots, and how long jobs took."""
 
+from heapq import nlargest
+
 import numpy as np
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
@@ -9,7 +11,7 @@ from mrsim.core.names import TASK_KINDS
 from mrsim.errors import MrsimError
 from mrsim.figure import NotebookFigure
 from mrsim.queueing.result import SIZES, QueueResult
-from mrsim.queueing.slots import slot_uses
+from mrsim.queueing.slots import SlotUse, slot_uses
 from mrsim.trace.records import kind_of
 from mrsim.units import plural
 from mrsim.views import style
@@ -21,36 +23,38 @@ NAMED, BINS = 6, 600
 def plot_slots(result: QueueResult) -> NotebookFigure:
     """The jobs that held most have a colour each, and the rest share one."""
     edges = np.linspace(0, result.makespan_s or 1, BINS + 1)
-    used = np.zeros((len(result.jobs), len(TASK_KINDS), BINS), dtype=np.float32)
-    for row, job in zip(used, result.jobs, strict=True):
-        uses = list(slot_uses(job.trace, job.submitted_s))
-        for index, kind in enumerate(TASK_KINDS):
-            if spans := [use[:2] for use in uses if kind_of(use.attempt) == kind]:
-                starts, ends = np.array(spans).T
-                row[index] = np.diff(_since(starts, edges) - _since(ends, edges)) / edges[1]
-    named = sorted(np.argsort(-used.sum(axis=(1, 2)), kind="stable")[:NAMED].tolist())
-    layers = [used[number] for number in named]
-    labels = [style.shorten(result.jobs[number].name) for number in named]
+    uses = {job: list(slot_uses(job.trace, job.submitted_s)) for job in result.jobs}
+    most = nlargest(NAMED, uses, key=lambda job: sum(u.end_s - u.start_s for u in uses[job]))
+    named = [job for job in result.jobs if job in most]
+    layers = [uses.pop(job) for job in named]
+    labels = [style.shorten(job.name) for job in named]
     colours = list(SERIES[: len(named)])
-    if rest := len(result.jobs) - len(named):
-        layers.append(np.delete(used, named, axis=0).sum(axis=0))
-        labels.append(plural(rest, "other job"))
+    if uses:
+        layers.append([use for each in uses.values() for use in each])
+        labels.append(plural(len(uses), "other job"))
         colours.append(GREY)
     rows = 2 if any(job.reduces for job in result.jobs) else 1
-    header, figure = result.jobs[0].trace.header, style.new_figure(9, 1 + 1.9 * rows)
+    trace, figure = result.jobs[0].trace, style.new_figure(9, 1 + 1.9 * rows)
     axes = figure.subplots(rows, sharex=True, squeeze=False)[:, 0]
-    for index, (ax, kind) in enumerate(zip(axes, TASK_KINDS, strict=False)):
-        time_label = f"{header.clock} time (s)" if ax is axes[-1] else ""
+    for ax, kind in zip(axes, TASK_KINDS, strict=False):
+        time_label = style.time_label(trace) if ax is axes[-1] else ""
         style.style_axes(ax, time_label, f"{kind} slots in use")
-        heights = [np.append(layer[index], layer[index][-1]) for layer in layers]
+        heights = [_in_use(layer, kind, edges) for layer in layers]
         ax.stackplot(edges, heights, colors=colours, step="post", linewidth=0)
-        slots = sum(getattr(machine, f"{kind}_slots") for machine in header.cluster.machines)
+        slots = sum(getattr(machine, f"{kind}_slots") for machine in trace.header.cluster.machines)
         ax.axhline(slots, color=MUTED, linewidth=0.8, linestyle=(0, (4, 2)))
         ax.set(xlim=(0, edges[-1]), ylim=(0, slots * 1.05))
     handles = [Patch(color=c, label=text) for c, text in zip(colours, labels, strict=True)]
     title = f"{plural(len(result.jobs), 'job')}, shared by {result.sharing}"
     style.set_title(axes[0], title, style.legend_above(axes[0], handles))
     return figure
+
+
+def _in_use(uses: list[SlotUse], kind: str, edges: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The mean number of slots in use from each edge to the next."""
+    starts, ends = np.reshape([u[:2] for u in uses if kind_of(u.attempt) == kind], (-1, 2)).T
+    means = np.diff(_since(starts, edges) - _since(ends, edges)) / edges[1]
+    return np.append(means, means[-1])
 
 
 def _since(times: NDArray[np.float64], edges: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -6,8 +6,9 @@ from matplotlib.axes import Axes
 
 from mrsim.figure import NotebookFigure
 from mrsim.trace import Trace
+from mrsim.trace.records import STREAMS
 from mrsim.views import style
-from mrsim.views.layout import STREAMS, byte_rates
+from mrsim.views.layout import byte_rates
 from mrsim.views.palette import INK, MUTED, STREAM_COLOURS, tint
 
 

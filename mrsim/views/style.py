@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.font_manager import FontProperties
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
@@ -75,24 +74,31 @@ def legend_above(ax: Axes, handles: Sequence[Artist]) -> int:
         len(labels),
     )
     if labels:
-        legend = ax.legend(
-            handles,
-            labels,
-            loc="lower left",
-            bbox_to_anchor=(0, 1),
-            ncols=-(-len(labels) // rows),
-            frameon=False,
-            prop=FontProperties(size=SMALL),
-            labelcolor=INK,
-            borderaxespad=0.2,
-            borderpad=0.1,
-            handlelength=1.2,
-            handletextpad=0.5,
-            columnspacing=1.2,
-        )
-        for text in legend.get_texts():
-            text.update(PLAIN)
+        draw_legend(ax, handles, labels, (0, 1), columns=-(-len(labels) // rows))
     return rows
+
+
+def draw_legend(
+    parent: Any, handles: Sequence[Artist], labels: list[str], corner: Any, columns: int
+) -> None:
+    """`parent` is a figure or its axes, and `corner` is the legend's lower left one."""
+    legend = parent.legend(
+        handles,
+        labels,
+        loc="lower left",
+        bbox_to_anchor=corner,
+        ncols=columns,
+        frameon=False,
+        fontsize=SMALL,
+        labelcolor=INK,
+        borderaxespad=0.2,
+        borderpad=0.1,
+        handlelength=1.2,
+        handletextpad=0.5,
+        columnspacing=1.2,
+    )
+    for text in legend.get_texts():
+        text.update(PLAIN)
 
 
 def size_pt(ax: Axes) -> tuple[float, float]:

@@ -37,6 +37,15 @@ def test_factors_cross_and_the_last_one_is_compared(small):
     }
 
 
+def test_a_metric_is_given_for_the_arms_that_differ_most_in_it(small):
+    factors = {"placement": ["blind", "locality"], "input_size": ["1GB", "20GB"]}
+    result = small(workload="grep", vary=factors, metrics=["local_fraction"], replicas=1, seeds=4)
+    least, *_, most = sorted(result.summary, key=lambda arm: arm["local_fraction"])
+    texts = (f'{arm["local_fraction"]:.1%} with "{arm["arm"]}"' for arm in (least, most))
+    assert f"Local reads: {', '.join(texts)}." in result.tables()[0].details
+    assert "locality" in most["arm"]
+
+
 def test_an_arm_comes_before_the_caller_who_comes_before_the_file():
     table = {"maps": 1, "reduces": 1, "replicas": 1}
     table["comparison"] = [{"reduces": 2, "replicas": 2, "arms": {"a": {"maps": 4}}}]
@@ -46,6 +55,14 @@ def test_an_arm_comes_before_the_caller_who_comes_before_the_file():
 def test_a_given_setting_that_is_varied_joins_the_levels():
     assert list(arms({"vary": MAPS}, {"maps": "6"})) == ["maps=4", "maps=6", "maps=8"]
     assert list(arms({"vary": MAPS}, {"maps": "8"})) == ["maps=4", "maps=8"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_repeated_level_is_pointed_out_unless_an_option_or_a_multiple_made_it():
+    with pytest.warns(UserWarning, match="more than once"):
+        assert list(arms({"vary": {"maps": [4, 8, 4]}})) == ["maps=4", "maps=8"]
+    assert list(arms({"vary": {"maps": [4]}}, {"maps": "4"})) == ["maps=4"]
+    assert list(arms({"fail_rate": 0, "vary": {"fail_rate": ["1x", "3x"]}})) == ["fail_rate=0"]
 
 
 def test_multiples_follow_the_given_setting_and_stop_at_certainty():
@@ -215,6 +232,11 @@ def test_no_crash_is_said_with_a_rate_to_try(small):
         ({"corpus_size": "big"}, "`corpus_size` cannot be"),
         ({"vary": {"maps": 3}}, "Give a list"),
         ({"vary": {"maps": []}}, "Give a list"),
+        ({"vary": {"backups": {"tail": 0.5}}}, "`backups.tail` cannot be 0.5 here. Give a list"),
+        ({"vary": {"cluster": {"disk_bytes_per_s": "5MB/s"}}}, "Give a list"),
+        ({"vary": {"maps": [4, 4]}}, "`maps` lists a level more than once"),
+        ({"vary": {"fail_rate": [0.05, "5%"]}}, "nothing to compare"),
+        ({"job": "grep", "vary": {"params": {"pattern": ["a", "a"]}}}, "more than once"),
         ({"vary": {"maps": [4, "many"]}}, "`maps` cannot be 'many'"),
         ({"vary": {"backups": ["none", "lat"]}}, "Did you mean 'late'?"),
         ({"vary": {"replicas": ["2x"]}}, "set replicas outside the arms"),
@@ -355,6 +377,7 @@ def test_a_named_experiment_leaves_its_seeds_to_the_rule_on_any_backend(name, re
     [
         ({"job": "wordcount", "corpus_size": "4kB", "wall_s": 1}, "--wall-s is for emulated"),
         ({"workload": "sort", "real_link": "1MB"}, "--real-link is for other hosts"),
+        ({"job": "pagerank", "corpus_size": "4kB"}, "is a chain"),
         ({"workload": "sort", "wall_s": 0}, "cannot be 0"),
         ({"workload": "sort", "by_hand": True, "key": "k", "fail_rate": 1}, "Leave out --by-hand"),
     ],

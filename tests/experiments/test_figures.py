@@ -4,7 +4,6 @@ from itertools import combinations
 import msgspec
 from matplotlib.text import Text
 
-from mrsim import Trace
 from mrsim.cluster.model import Cluster, Machine
 
 NAMES = ["$x^$", "<b>a long name that could not fit under its bar, nor over its timeline</b>"]
@@ -42,7 +41,7 @@ def test_a_legend_tells_apart_names_that_differ_at_the_end(small):
 
 def test_a_figure_says_when_it_has_no_colour_for_some_groups(small):
     figure = small(vary={"maps": range(1, 10), "reduces": [1]}, seeds=1).figure()
-    assert "The first 8 of 9 groups" in figure.texts[1].get_text()
+    assert "The first 8 of 9 groups" in " ".join(text.get_text() for text in figure.texts)
 
 
 def test_long_names_of_racks_and_machines_have_room(small):
@@ -76,15 +75,12 @@ def test_an_interval_that_runs_off_the_axis_ends_in_an_arrow(small):
     assert (arrows["<"], arrows[">"]) == answer.get_xlim()
 
 
-def test_a_figure_of_real_workers_says_what_was_imposed(small):
-    result = small(workload="sort", vary={"maps": [4]}, seeds=1)
-    change, ((arm, trace),) = msgspec.structs.replace, result.traces.items()
-    header = change(trace.header, simulated=False, settings={"pace": 1e6})
-    real = replace(
-        result,
-        about="Predicted, then measured.",
-        records=[change(run, predicted_s=1.0) for run in result.records],
-        traces={arm: Trace(header, trace.records)},
-    )
-    text = " ".join(text.get_text() for text in real.figure().texts)
-    assert "Predicted, then measured. Imposed from the model's own numbers: paced links." in text
+def test_a_figure_has_every_note_of_the_report_and_is_the_same_when_resumed(small, tmp_path):
+    design = {"workload": "sort", "vary": {"maps": [4]}, "seeds": 1, "fail_rate": 0}
+    result = small(output="out", **design)
+    result.notes.append("The machine was busy with other work: " + "very " * 40 + "much so.")
+    text = " ".join(text.get_text() for text in result.figure().texts)
+    assert len(result.notes) == 2 and all(each in text for each in (result.about, *result.notes))
+    png = (tmp_path / "out" / "figure.png").read_bytes()
+    assert "already saved" in small(output="out", **design).notes[-1]
+    assert (tmp_path / "out" / "figure.png").read_bytes() == png

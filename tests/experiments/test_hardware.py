@@ -51,7 +51,7 @@ def test_an_open_cluster_makes_every_run_and_stays_open():
 @pytest.mark.usefixtures("no_pictures")
 def test_input_that_is_too_small_to_time_is_repeated(monkeypatch):
     monkeypatch.setattr("mrsim.experiments.hardware.MOST_REPEATS", 3)
-    monkeypatch.setattr("mrsim.experiments.hardware.ENOUGH_S", 1e6)  # however slow the machine
+    monkeypatch.setattr("mrsim.experiments.hardware.RUN_S", 1e6)  # however slow the machine
     design = {"input": mrsim.records(["a b"] * 50), "vary": {"maps": [2, 4]}, "processes": 1}
     result = mrsim.experiment(backend="tcp", machines=2, time_limit_s=0.01, **design)
     assert {run["counters"]["map_input_records"] for run in result.runs} == {150}

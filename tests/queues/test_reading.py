@@ -120,6 +120,20 @@ def test_two_jobs_cannot_share_an_output():
         mrsim.queue(jobs)
 
 
+@pytest.mark.parametrize(
+    "wanted", ["out", "out/part-00000", "out/part-*", "ou?", ["in.txt", "out"]]
+)
+def test_a_job_cannot_wait_for_the_output_of_another(wanted):
+    saved("in.txt", "a b\n")
+    jobs = [{"job": "wordcount", "input": "in.txt", "output": "out"}]
+    jobs += [{"job": "sort", "input": wanted, "submitted_s": 1000}]
+    for listed, writer in ((jobs, 1), (jobs[::-1], 2)):
+        with pytest.raises(MrsimError, match=f"is the output of job {writer}, .* do not wait"):
+            mrsim.queue(listed)
+    with pytest.raises(MrsimError, match="No input matches"):
+        mrsim.queue([jobs[0], jobs[1] | {"input": "other"}])
+
+
 def test_only_the_simulator_runs_queues():
     with pytest.raises(MrsimError, match="local backend runs one job at a time"):
         mrsim.queue(saved("a.toml", GREP), backend="local")

@@ -14,7 +14,7 @@ from mrsim.calibration.drift import Spin
 from mrsim.cli import simulate as simulate_command
 from mrsim.faults import Crash, Slow
 from mrsim.trace import check
-from mrsim.trace.imposed import how_emulated, imposed
+from mrsim.trace.imposed import imposed
 
 # The timeout is so long that no delay of the real machine is taken for a failure.
 SHAPE = {"machines": 3, "racks": 3, "maps": 9, "reduces": 2, "backups": "none", "timeout_s": 2000}
@@ -88,7 +88,7 @@ def test_the_report_says_what_was_imposed(workers):
     note = imposed(trace.header)
     assert "computing (a timed wait), paced links, paced disks and a slowed CPU" in note
     page = trace.report().html
-    assert "a slowed CPU" in page and how_emulated(trace.header).split(":")[1] in page
+    assert "a slowed CPU" in page and "times real time" in page
     assert not imposed(mrsim.simulate("sort", "1MB").trace.header)
 
 
@@ -112,7 +112,7 @@ def test_a_coordinator_that_raises_is_reported_by_the_prediction(workers):
 
 @pytest.mark.parametrize(("share", "warns"), [(0.4, True), (1.0, False)])
 def test_the_command_says_when_the_machine_is_busy(workers, monkeypatch, capsys, share, warns):
-    monkeypatch.setattr("mrsim.calibration.probe_here", lambda: Spin(1, share))
+    monkeypatch.setattr("mrsim.calibration.drift.probe_here", lambda: Spin(1, share))
     simulate_command.command("grep", "18MB", workers, wall_s=0.1, **SHAPE)
     assert ("a lone task got 40% of a core" in capsys.readouterr().err) == warns
 

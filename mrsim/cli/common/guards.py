@@ -1,23 +1,35 @@
 """What a command needs around users' code: a clean standard output, and a clean ending."""
 
+import os
 import signal
+import sys
 import time
+import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-
-from mrsim.cli.common.output import print_warnings_plainly, stray_output_to_stderr
+from contextlib import contextmanager, nullcontext, redirect_stdout
 
 CLEAN_UP_S = 5  # a second Ctrl-C is ignored for this long, so that clean-up can finish
 
 
 @contextmanager
 def guarded() -> Iterator[None]:
-    print_warnings_plainly()
-    with ExitStack() as stack:
-        stack.enter_context(stray_output_to_stderr())
-        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            stack.enter_context(_one_interruption())
+    warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+    is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    with _stray_output_to_stderr(), _one_interruption() if is_default else nullcontext():
         yield
+
+
+@contextmanager
+def _stray_output_to_stderr() -> Iterator[None]:
+    """Keep what a job file or its subprocesses print out of the summary and the JSON."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 @contextmanager

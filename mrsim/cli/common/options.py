@@ -21,6 +21,7 @@ Params = Annotated[
     list[str] | None,
     typer.Option("--param", "-p", metavar="NAME=VALUE", help="A parameter of the job."),
 ]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the earlier output.")]
 Processes = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Runs at once. By default one to a core.")
 ]

@@ -1,12 +1,10 @@
 """How a command shows its work: progress on standard error, the summary on standard output."""
 
-import os
 import sys
 import textwrap
 import time
-import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -18,25 +16,9 @@ if TYPE_CHECKING:
     from mrsim.runtime.driver import Listener
     from mrsim.runtime.result import Result
     from mrsim.trace import Trace
+    from mrsim.trace.records import Header
 
 LOGS_SHOWN = 5
-
-
-def print_warnings_plainly() -> None:
-    warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
-
-
-@contextmanager
-def stray_output_to_stderr() -> Iterator[None]:
-    """Keep what a job file or its subprocesses print out of the summary and the JSON."""
-    kept = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        os.dup2(kept, 1)
-        os.close(kept)
 
 
 def print_json(data: Any) -> None:
@@ -92,9 +74,28 @@ def progress_count(things: str, quiet_s: float = 0.0) -> Iterator[Callable[[int,
     yield log
 
 
+def print_facts(facts: dict[str, str]) -> None:
+    for name, text in facts.items():
+        print(f"{name:<14}{text}")
+
+
+def print_caveats(*headers: "Header") -> None:
+    """Of runs on real workers: what was imposed on them, and whether other work disturbed them."""
+    from mrsim.trace.imposed import imposed
+
+    notes = [f"Note: {note}"] if (note := imposed(*headers)) else []
+    if headers[0].emulation:  # the workers have gone by now, so what takes the cores is other work
+        from mrsim.calibration.drift import busy_note, probe_here
+
+        notes.append(busy_note("Warning: this machine is", probe_here().core_share))
+    for note in filter(None, notes):
+        print(textwrap.fill(note, 88), file=sys.stderr)
+
+
 def print_result(result: "Result", as_json: bool) -> None:
     for text in _asides(result):
         print(text, file=sys.stderr)
+    print_caveats(result.trace.header)
     if as_json:
         print_json(result.summary)
     else:
@@ -103,7 +104,6 @@ def print_result(result: "Result", as_json: bool) -> None:
 
 def _asides(result: "Result") -> Iterator[str]:
     from mrsim.runtime.receipts import excerpt
-    from mrsim.trace.imposed import how_emulated, imposed
     from mrsim.trace.records import FaultBegan
 
     trace, logs = result.trace, result.logs()
@@ -111,8 +111,6 @@ def _asides(result: "Result") -> Iterator[str]:
         yield excerpt(task, logs[task])
     if len(logs) > LOGS_SHOWN:
         yield "More tasks printed: --trace FILE keeps the end of each one's log, for the report."
-    if note := imposed(trace.header):
-        yield textwrap.fill(f"Note: {note} {how_emulated(trace.header)}", 88)
     if unfired := len(trace.faults) - len(list(trace.of(FaultBegan))):
         yield (
             f"Warning: the job ended before {plural(unfired, 'fault')} "
@@ -147,8 +145,7 @@ def _print_summary(result: "Result") -> None:
         "shuffle": format_bytes(s.shuffle_bytes),
         "across racks": format_bytes(s.cross_rack_bytes),
     }
-    for name, text in list(rows.items())[: None if header.has_master else 2]:
-        print(f"{name:<14}{text}")
+    print_facts(rows if header.has_master else {name: rows[name] for name in ("job", "makespan")})
     if s.counters:
         print("counters")
         width = max(map(len, s.counters))

@@ -16,7 +16,7 @@ from mrsim.experiments.metrics import Measures, measure
 from mrsim.experiments.parts import Values
 from mrsim.experiments.provenance import digest, files_named, identity_of, identity_of_file
 from mrsim.experiments.spec import label
-from mrsim.queueing.api import queue
+from mrsim.queueing.api import FaultsNotBegun, queue
 from mrsim.queueing.listing import (
     QueuedJob,
     TraceWindow,
@@ -39,8 +39,8 @@ class JobQueue:
     described: Values
 
     def run(self, backend: Backend, settings: Values) -> QueueResult:
-        with warnings.catch_warnings():  # a faster arm may end before some faults, by design
-            warnings.filterwarnings("ignore", "The queue ended before")
+        # A faster arm may end before some faults, by design.
+        with warnings.catch_warnings(action="ignore", category=FaultsNotBegun):
             return queue(self.source, backend=backend, alone=False, **self.options, **settings)
 
 

@@ -75,7 +75,7 @@ class FindingWriter:
         return f"{'But ' * bool(self._found)}{', and '.join(clauses)}." if clauses else ""
 
     def details(self) -> str:
-        """What else the runs show: a long tail, what moved with the makespan, the predictions."""
+        """What else the runs show: a long tail, the range of a metric, the predictions."""
         return " ".join(filter(None, [self._tail(), self._trend(), self._agreement()]))
 
     def _sentence(self, found: _Found) -> str:
@@ -134,20 +134,16 @@ class FindingWriter:
         )
 
     def _trend(self) -> str:
-        """The comparison's second metric, for the two arms whose makespans differ most."""
-        clear = {pair: abs(found.slowdown) for pair, found in self._found.items() if found.clear}
+        """The arms with the least and the most of the comparison's second metric."""
         name = next(iter(self._comparison.metrics[1:]), "crashes")
-        if not clear or name == "crashes":
+        if name == "crashes" or not any(found.clear for found in self._found.values()):
             return ""
-        arm, against = max(clear, key=clear.__getitem__)
-        kind, means = metric(name), [self._arms[each].mean(name) for each in (against, arm)]
-        texts = [kind.format(mean) for mean in means if mean is not None]
-        if len(set(texts)) < 2:
-            return ""
-        return (
-            f"{kind.label[0].upper()}{kind.label[1:]}: {texts[0]} with "
-            f"{self._name(against, whole=True)}, {texts[1]} with {self._name(arm, whole=True)}."
-        )
+        found = ((arm.name, self._arms[arm.name].mean(name)) for arm in self._comparison.arms)
+        kind, means = metric(name), {arm: mean for arm, mean in found if mean is not None}
+        ranked = sorted(means, key=means.__getitem__)
+        ends = {kind.format(means[arm]): arm for arm in ranked[:1] + ranked[-1:]}
+        texts = [f"{text} with {self._name(arm, whole=True)}" for text, arm in ends.items()]
+        return f"{kind.label[0].upper()}{kind.label[1:]}: {', '.join(texts)}." if texts[1:] else ""
 
     def _agreement(self) -> str:
         """On real workers: does the simulator order the arms that the measurements tell apart?"""

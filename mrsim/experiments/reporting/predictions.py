@@ -5,13 +5,13 @@ from statistics import fmean, median
 
 from msgspec.structs import replace
 
-from mrsim.calibration import BUSY_SHARE
+from mrsim.calibration.drift import busy_note
 from mrsim.experiments.records import RunOutcome, RunRecord
 from mrsim.experiments.reporting.findings import percent
 from mrsim.experiments.stats import ArmRuns
 from mrsim.trace import Trace
 from mrsim.trace.difference import MISS, differences_in_words, differences_s
-from mrsim.trace.imposed import how_emulated, imposed
+from mrsim.trace.imposed import imposed
 from mrsim.units import format_seconds, plural
 
 LEAST_S = 1.0  # a real run that is shorter is mostly noise
@@ -48,15 +48,12 @@ def prediction_notes(
     shares += [
         header.cluster.overheads.core_share for header in headers if header.cluster.overheads
     ]
-    if min(shares) < BUSY_SHARE:
-        yield (
-            f"The machine was busy with other work: a lone task got {min(shares):.0%} of a core. "
-            "Measure again when it is idle."
-        )
+    if note := busy_note("The machine was", min(shares)):
+        yield note
     # Only one seed's traces are kept, and another seed may have drawn a straggler.
     faults = tuple(fault for run in measured for fault in run.faults)
     if note := imposed(*(replace(header, faults=header.faults + faults) for header in headers)):
-        yield f"{note} {how_emulated(*headers)}".strip()
+        yield note
 
 
 def _errors(

@@ -1,16 +1,9 @@
 """A comparison as a table of plain strings, for a terminal or a page."""
 
-import io
-import sys
 import textwrap
 from dataclasses import dataclass
 
-import rich.table
-from rich.align import Align
-from rich.console import Console
-from rich.rule import Rule
-from rich.text import Text
-
+from mrsim.display import in_columns
 from mrsim.experiments.design import Comparison
 from mrsim.experiments.metrics import metric
 from mrsim.experiments.reporting.findings import bounded_span, percent, span
@@ -33,10 +26,15 @@ class Table:
     def __str__(self) -> str:
         rows = [[" ".join(cell.splitlines()) for cell in row] for row in self.rows]
         arms = [row for row in rows if any(row[1:])]
-        lines = _lay_out(self.header, arms)
-        # Rich has no cell that spans columns, so the groups' headings are put in afterwards.
-        body = iter(lines[-len(arms) :])
-        lines[-len(arms) :] = [next(body) if any(row[1:]) else row[0] for row in rows]
+        # A heading that is wider than all its cells is folded at its last space.
+        folded = [
+            heading.rpartition(" ")[::2]
+            if column and all(len(row[column]) < len(heading) for row in arms)
+            else ("", heading)
+            for column, heading in enumerate(self.header)
+        ]
+        above, below, rule, *body = in_columns([*zip(*folded, strict=True), None, *arms])
+        lines = [above, below, rule, *(body.pop(0) if any(row[1:]) else row[0] for row in rows)]
         head = "\n".join(filter(None, [self.title, self.settings]))
         foot = " ".join(filter(None, [self.finding, self.details]))
         return "\n".join(filter(None, [wrap(head), *lines, wrap(foot)]))
@@ -44,22 +42,6 @@ class Table:
     def in_brief(self) -> str:
         """Its title and its finding."""
         return ". ".join(filter(None, [self.title, " ".join(self.finding.splitlines())]))
-
-
-def _lay_out(header: list[str], rows: list[list[str]]) -> list[str]:
-    """The first column at the left and the rest at the right."""
-    table = rich.table.Table(box=None, pad_edge=False)
-    table.add_column(Text(header[0]))
-    for column, heading in enumerate(header[1:], 1):
-        too_wide = all(len(row[column]) < len(heading) for row in rows)
-        table.add_column(Text("\n".join(heading.rsplit(" ", too_wide)), justify="right"))
-    table.add_row(*(Rule(characters="-") for _ in header))
-    for first, *others in rows:
-        # Unlike `justify`, Align keeps the space that stands in for a slowdown's question mark.
-        table.add_row(Text(first), *(Align.right(Text(cell)) for cell in others))
-    text = io.StringIO()
-    Console(file=text, width=sys.maxsize, color_system=None, force_jupyter=False).print(table)
-    return [line.rstrip() for line in text.getvalue().splitlines()]
 
 
 def wrap(text: str) -> str:

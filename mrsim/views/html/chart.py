@@ -101,7 +101,7 @@ def chart_data(
         "colours": {
             "roles": [(role, c, palette.tint(c)) for role, (c, _) in palette.ROLES.items()],
             "states": {state: colour for state, (colour, _) in palette.STATES.items()},
-            "causes": palette.CAUSES,
+            "causes": palette.CAUSE_COLOURS,
             "streams": palette.STREAM_COLOURS,
             "dark": palette.DARK,
             **{name.lower(): getattr(palette, name) for name in _PLAIN_COLOURS},

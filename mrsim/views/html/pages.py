@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from mrsim.display import HtmlReport
 from mrsim.trace import Trace, summarise
-from mrsim.trace.imposed import how_emulated, imposed
+from mrsim.trace.imposed import imposed
 from mrsim.trace.records import JobEnded, Sample
 from mrsim.trace.status import RunStatus
 from mrsim.views.html import render, tables
@@ -23,11 +23,10 @@ def run_report(trace: Trace) -> HtmlReport:
     return HtmlReport(_render_run(trace, None, {name: trace.plot(name) for name in names}))
 
 
-def experiment_report(result: "ExperimentResult", png: bytes | None = None) -> HtmlReport:
-    """The figure, the tables, and one run of each arm explained. `png` is the figure, if drawn."""
+def experiment_report(result: "ExperimentResult", png: bytes) -> HtmlReport:
+    """The figure, the tables, and one run of each arm explained."""
     arms = {name: trace.explain() for name, trace in result.traces.items() if trace.duration_s}
-    figure = png or result.figure()
-    return HtmlReport(render("experiment.html", result=result, figure=figure, arms=arms))
+    return HtmlReport(render("experiment.html", result=result, figure=png, arms=arms))
 
 
 def render_status(status: RunStatus) -> str:
@@ -55,7 +54,7 @@ def _render_run(trace: Trace, status: RunStatus | None, figures: Mapping[str, An
         outcome=status.outcome if status else trace.end.outcome if trace.end else "cut short",
         summary=summary,
         tiles=tables.tiles(summary, trace.header),
-        imposed=f"{imposed(trace.header)} {how_emulated(trace.header)}".strip(),
+        imposed=imposed(trace.header),
         explanation=explanation,
         progress=tables.progress(trace),
         counters=tables.counters(trace),
