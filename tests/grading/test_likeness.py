@@ -86,6 +86,15 @@ def test_only_the_pair_that_copied_is_named(work):
     }
 
 
+def test_half_of_a_short_lab_may_be_alike_by_chance():
+    lab = find_lab("jobs")
+    reference = sorted(own_work(SOLUTIONS / "jobs", lab))
+    for share, notes in (0.6, 0), (0.85, 1):
+        work = frozenset([*reference[: int(share * len(reference))], *range(200)])
+        assert len(like_solutions(work, known_solutions(lab))) == notes
+        assert len(like_classmates({"a": work, "b": frozenset(reference)})["a"]) == notes
+
+
 def test_a_whole_class_of_copies_is_no_excuse(work):
     notes = like_classmates(dict.fromkeys("abcdefghijklmnop", work(DESIGNS[0])))
     assert notes["a"] == ["100% like b", "100% like c", "100% like d", "like 12 more"]

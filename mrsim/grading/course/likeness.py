@@ -31,6 +31,8 @@ from mrsim.programs.languages import SUPPORT
 RUN_TOKENS = 16
 MIN_SHARE = 0.5
 MIN_SHARED_RUNS = 100  # about ten lines: there are few ways to write anything shorter
+# A short task leaves few choices, so programs that share fewer runs must share more of them.
+SHORT_RUNS, SHORT_SHARE = 250, 0.8
 NEARLY_ALL = 0.9
 MAX_CODE_BYTES = 300_000  # of one submission; Pygments reads this much in about a second
 MAX_NAMED = 3  # classmates in one row
@@ -94,8 +96,8 @@ def like_classmates(works: Mapping[str, TokenHashes]) -> dict[str, list[str]]:
 
 def _share(shared: int, *sizes: int) -> float:
     """How much of the smaller set is shared, or 0 if that is too little to mention."""
-    enough = shared >= max(MIN_SHARED_RUNS, MIN_SHARE * min(sizes))
-    return shared / min(sizes) if enough else 0.0
+    share = shared / min(sizes) if shared >= MIN_SHARED_RUNS else 0.0
+    return share if share >= (SHORT_SHARE if shared < SHORT_RUNS else MIN_SHARE) else 0.0
 
 
 def known_solutions(lab: Lab, apart_from: Path | None = None) -> dict[str, TokenHashes]:
@@ -174,7 +176,7 @@ def _runs(code: str, language: str) -> TokenHashes:
 
 
 def _bare(code: str) -> str:
-    """Python in one layout, without what does nothing: imports, docstrings and annotations."""
+    """Python in one layout, without its imports, docstrings, annotations and prints."""
     with (
         suppress(SyntaxError, ValueError, RecursionError, MemoryError),
         warnings.catch_warnings(action="ignore"),
@@ -189,7 +191,7 @@ class _Stripper(ast.NodeTransformer):
             case (
                 ast.Import()
                 | ast.ImportFrom()
-                | ast.Expr(ast.Constant())
+                | ast.Expr(ast.Constant() | ast.Call(ast.Name("print")))
                 | ast.AnnAssign(value=None)
             ):
                 return None
