@@ -113,6 +113,8 @@ def build(path: Path, scratch: Path) -> tuple[list[str], Path]:
         files = {p.name: p for p in (*language.support_files(), *sources(path))}
         for name, source in files.items():
             text = source.read_text("utf-8-sig", "replace")  # javac refuses a byte order mark
+            if "\0" in text:  # as in UTF-16
+                raise MrsimError(f"{name} is not UTF-8 text. Save it again as UTF-8.")
             (scratch / name).write_text(text, "utf-8")
         names = [name for name in files if language_of(Path(name))]
         _compile(path, [*language.build.split(), *names], scratch, language.environment)

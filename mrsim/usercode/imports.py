@@ -27,7 +27,12 @@ class ModuleFile(NamedTuple):
 
     def code(self) -> CodeType:
         """Python's own cache would miss an edit made within a second of the last."""
-        return compile_file(self.text, self.path)
+        try:
+            return compile_file(self.text, self.path)
+        except (SyntaxError, ValueError) as error:
+            if b"\0" in self.text or self.text.decode(errors="ignore").encode() != self.text:
+                error.add_note(f"{self.path} is not UTF-8 text. Save it again as UTF-8.")
+            raise
 
 
 @lru_cache(maxsize=64)  # a grader loads one file for hundreds of runs

@@ -112,6 +112,20 @@ def test_a_worker_that_sets_its_outputs_encoding(tmp_path):
     assert graded(tmp_path, "worker", "one-partition", {"worker.py": code}) == ""
 
 
+@pytest.mark.parametrize(
+    ("line", "encoding"), [("# José", "cp1252"), ("'José'", "cp1252"), ("", "utf-16")]
+)
+def test_another_encoding_works_as_in_python_or_is_named(line, encoding, tmp_path):
+    (tmp_path / "mine.py").write_text(f"{line}\n{WORDCOUNT}", encoding)
+    output = graded(tmp_path, "jobs", "counts-words", {"wordcount.py": "from mine import *"})
+    try:
+        compile((tmp_path / "mine.py").read_bytes(), "mine.py", "exec")
+    except (SyntaxError, ValueError):
+        assert "mine.py is not UTF-8 text. Save it again as UTF-8." in output
+    else:
+        assert output == ""
+
+
 def test_a_table_that_takes_a_second_to_build(tmp_path):
     slow = "import time\nend = time.process_time() + 1\n"
     slow += "while time.process_time() < end: sum(range(9999))\n"

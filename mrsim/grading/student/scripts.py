@@ -12,7 +12,6 @@ import symtable
 import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from importlib.util import decode_source
 from types import CodeType
 
 GUARD = "__optional_statement__"  # the built-in name of the `with` statement's function
@@ -56,7 +55,7 @@ class ScriptCompiler:
         compile(source, file, "exec", dont_inherit=True)  # any SyntaxError is then the usual one
         tree = ast.parse(source, file)
         self._wanted.update(_taken_from_modules(tree))  # a file is compiled before its helpers
-        needed = self._wanted | set(_used_by_definitions(source, file))
+        needed = self._wanted | set(_used_by_definitions(tree))
         variables = {name for statement in tree.body for name in _names(statement, ast.Store)}
         for index, statement in reversed(list(enumerate(tree.body))):
             assigned = set(_names(statement, ast.Store))
@@ -96,9 +95,9 @@ def _mutated(statement: ast.stmt) -> Iterator[str]:
                 yield name
 
 
-def _used_by_definitions(source: bytes, file: str) -> Iterator[str]:
+def _used_by_definitions(tree: ast.Module) -> Iterator[str]:
     """The global variables that the file's functions and classes use."""
-    scopes = symtable.symtable(decode_source(source), file, "exec").get_children()
+    scopes = symtable.symtable(ast.unparse(tree), "", "exec").get_children()
     scopes = [scope for scope in scopes if scope.get_name() not in _EXPRESSION_SCOPES]
     while scopes:
         scope = scopes.pop()
