@@ -167,7 +167,7 @@ class Harness:
         left, found = list(said), dict[int, m.Command]()
         # The most exact go first, so that "Run" does not take the one that "Run map-0" needs.
         for at in sorted(range(len(wanted)), key=lambda at: -len(str(wanted[at]))):
-            if (command := next((c for c in left if _fits(wanted[at], c)), None)) is not None:
+            if (command := next((c for c in left if self._fits(wanted[at], c)), None)) is not None:
                 left.remove(command)
                 found[at] = command
         if len(found) < len(wanted) or any(not isinstance(c, _OPTIONAL) for c in left):
@@ -175,6 +175,20 @@ class Harness:
             words = [repr(c) if exact else in_words(c) for c in said]
             self._fail(f"Expected: {_listed(map(str, wanted))}\nIt said:  {_listed(words)}")
         return [found[at] for at in range(len(wanted))]
+
+    def _fits(self, wanted: str | m.Command, command: m.Command) -> bool:
+        if isinstance(wanted, m.Run | m.Announce):  # a list and a tuple of outputs are alike
+            wanted = msgspec.structs.replace(wanted, outputs=tuple(wanted.outputs))
+        if not isinstance(wanted, str):
+            return wanted == command
+        said = in_words(command)
+        if isinstance(command, m.Commit):  # a diagram prints these two with their worker
+            said += f" on {self._sent_to.get(command.attempt)}"
+        elif isinstance(command, m.MarkFailed):
+            said += f" {command.worker}"
+        # A task's name stands for any of its attempts.
+        words = r"(\.\S+)? ".join(map(re.escape, wanted.split()))
+        return re.match(rf"{words}(\.\S+)?( |$)", said) is not None
 
     def _start(self) -> None:
         __tracebackhide__ = True
@@ -243,16 +257,6 @@ def _attempt(given: Attempt | str) -> Attempt:
     if not re.fullmatch(r"(map|reduce)-\d+\.\d+(e\d+)?", str(given)):
         raise MrsimError(f"{given!r} is no attempt. Write it like 'map-0.1' or 'reduce-2.1e1'.")
     return Attempt.parse(given)
-
-
-def _fits(wanted: str | m.Command, command: m.Command) -> bool:
-    if isinstance(wanted, str):
-        # A task's name stands for any of its attempts.
-        words = r"(\.\S+)? ".join(map(re.escape, wanted.split()))
-        return re.match(rf"{words}(\.\S+)?( |$)", in_words(command)) is not None
-    if isinstance(wanted, m.Run | m.Announce):  # a list and a tuple of outputs are alike
-        wanted = msgspec.structs.replace(wanted, outputs=tuple(wanted.outputs))
-    return wanted == command
 
 
 def _listed(words: Iterable[str]) -> str:

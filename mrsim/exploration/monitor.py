@@ -4,7 +4,7 @@ The monitor is given each event with the commands that answered it. It knows not
 behind the events, so it never expects more than a coordinator could know. It keeps two sets:
 
 - What the coordinator *may* do. Giving up an attempt or revoking an output needs a cause, such
-  as a silence of `timeout_s`. A cause that has once been seen stays good.
+  as a silence of `timeout_s`. It may still be acted on after the cause has gone.
 - What it *must* do, and by when. A duty ends with the command that it asks for, or when its cause
   goes away, as when a silent worker speaks again.
 

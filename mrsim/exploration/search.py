@@ -152,10 +152,10 @@ class Exploration:
                 yield f"  That search stopped at {each.schedules:,}: --max-schedules lets it go on."
         if self.exhausted and search.max_faults and search.kinds:
             shape = self.exhausted[0].shape
-            short, long = durations(shape)
+            short_s, long_s = (beats * shape.heartbeat_s for beats in durations(shape))
             yield (
-                f"In those, a fault lasts {short} or {long} heartbeats, and the timeout is "
-                f"{shape.timeout_s / shape.heartbeat_s:g}. Only a delay changes messages' order."
+                f"In those, a fault lasts {short_s:g} s or {long_s:g} s, and the timeout is "
+                f"{shape.timeout_s:g} s. Only a delay changes messages' order."
             )
         if self.sampled:
             yield (

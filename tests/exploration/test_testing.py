@@ -106,3 +106,14 @@ def test_the_test_and_the_coordinator_each_have_their_own_random_numbers():
         rolls.append(master.coordinator.rolls)
     assert random.getstate() == before
     assert rolls[0] == rolls[1] and len(set(rolls[0])) == 2
+
+
+def test_a_command_that_drive_prints_can_be_expected():
+    file = SOLUTIONS / "coordinator" / "coordinator.py"
+    printed = str(mrsim.drive(file, machines=1, maps=1, reduces=0).finish())
+    answers = [line.partition(" -> ")[2] for line in printed.splitlines() if " -> " in line]
+    master = Harness(file)
+    master.heartbeat("m0")
+    master.tick()
+    master.done("map-0.1")
+    assert len(master.expect(*", ".join(answers).split(", "))) == 3

@@ -35,7 +35,7 @@ def test_it_opens_at_the_broken_rule_and_steps(page, no_kill, tmp_path):
     expect(page.locator("#must")).to_contain_text("Kill map-0.1 by 16.00 s (unlisted)")
     expect(page.locator("#may")).to_contain_text("Kill map-0.1")
     expect(page.locator("#attributes .changed del").first).to_have_text("map-0.1: 'm0'")
-    expect(page.locator("#arrows .lost")).to_have_text("Run map-0.1 to m0 · lost")
+    expect(page.locator("#arrows .lost")).to_have_text("Run map-0.1 on m0 · lost")
     expect(page.locator("#arrows .repeated")).to_have_text("Run map-1.1 · repeated")
     expect(page.locator("#arrows .late")).to_have_count(2)
 

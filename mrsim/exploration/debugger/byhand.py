@@ -59,7 +59,7 @@ class HandRun:
     """Each action returns the run, which shows itself: as text, or in a notebook with buttons.
 
     A message is named by the start of its words, such as "Done map-0". By default it is the oldest.
-    Time is counted in heartbeats, and the timeout is 4.5 of them.
+    Time is counted in heartbeats of 2 s, and the timeout is 9 s.
     """
 
     def __init__(self, coordinator: Any, start: Schedule) -> None:

@@ -111,7 +111,7 @@ class MessageDiagram:
             if not scene.quiet:
                 said = scene.arrows[1:] if scene.kind == "event" else []
                 words = [
-                    f"{a.label}{f' to {a.lane}' * bool(a.lane)}{f' ({a.fate})' * bool(a.fate)}"
+                    f"{a.label}{f' on {a.lane}' * bool(a.lane)}{f' ({a.fate})' * bool(a.fate)}"
                     for a in said
                 ]
                 fate = f" ({scene.arrows[0].fate})" if scene.kind == "event" else " ()"

@@ -115,7 +115,7 @@ function drawArrow(parent, arrow, kind, { master, x, y, from, width }, arrivesLa
   const classes = [arrow.way === "local" ? kind : arrow.way, flying ? "flying" : arrow.fate, arrow.lost && "lost", arrow.guilty && "guilty"];
   const group = make(parent, "g", { class: classes.filter(Boolean).join(" ") });
   const mark = arrow.lost ? "lost" : setsOut ? { late: "held up", repeated: "a copy sets out" }[arrow.fate] : arrow.fate;
-  const label = `${arrow.guilty ? "✗ " : ""}${arrow.label}${(setsOut || arrow.lost) && arrow.way === "order" ? ` to ${arrow.lane}` : ""}${mark ? ` · ${mark}` : ""}`;
+  const label = `${arrow.guilty ? "✗ " : ""}${arrow.label}${(setsOut || arrow.lost) && arrow.way === "order" ? ` on ${arrow.lane}` : ""}${mark ? ` · ${mark}` : ""}`;
   const text = make(group, "text", { x: master + 12, y: y - (arrow.way === "local" ? 1 : 4) }, label);
   const squeeze = label.length * 6.6 > width - master - 16 && text.getComputedTextLength() / (width - master - 16);
   if (squeeze > 1) text.textContent = `${label.slice(0, label.length / squeeze - 2)}…`;
