@@ -37,6 +37,8 @@ def command(
         print_json(report.plain())
     else:
         print(report.text(explain=None if test else 1), flush=True)
+        if caution := report.caution():
+            print(caution)
         if saved := report.save_feedback(folder / "mrsim-feedback"):
             print(f"Timeline: {saved[0]}\nThe run in full: {command_line('report', saved[1])}")
         if pages := report.save_diagrams(folder / "mrsim-feedback"):

@@ -10,17 +10,21 @@ from pathlib import Path
 
 from mrsim.errors import MrsimError
 from mrsim.grading.bench import Bench, Failure
+from mrsim.grading.course.uploads import Upload, unpack_upload
 from mrsim.grading.diagrams import failed_run
 from mrsim.grading.lab import NAMES, Lab, Test, find_lab
 from mrsim.grading.lesson import lesson_text, shown_trace
 from mrsim.grading.report import Grade, TestResult, printable
 from mrsim.grading.student.deadline import OutOfTime
 from mrsim.grading.student.process import StudentProcess
+from mrsim.grading.student.workspace import is_small
 from mrsim.programs.languages import check_tools, language_of
 from mrsim.runtime.progress import notebook_bars
+from mrsim.system.scratch import Scratch, new_scratch
 from mrsim.usercode.errors import user_traceback
 
 UNJUDGED = "The test itself raised an error. Show this to your instructor."
+_copies: list[Scratch] = []  # kept until Python ends, since a grade's diagrams are drawn from them
 
 
 def grade(
@@ -71,8 +75,8 @@ def run_tests(
     for result in grade.tests:
         if result.unjudged:
             kinds.setdefault(result.unjudged, []).append(result.name)
-    grade.doubts = [f"{what}: {', '.join(names)}" for what, names in kinds.items() if names]
-    grade.doubts += _as_done_in(process.folder, lab)[1]
+    lost = [f"{what}: {', '.join(names)}" for what, names in kinds.items() if names]
+    grade.doubts = process.doubts + lost
     return grade
 
 
@@ -86,14 +90,34 @@ def open_submission(folder: str | Path, lab: Lab) -> StudentProcess:
     path = Path(folder).expanduser()
     if not path.is_dir():
         raise MrsimError(f"{folder} is not a folder. Give the one that holds the lab's files.")
-    file = _as_done_in(path, lab)[0].coordinator_file
-    if language := language_of(Path(file)):
+    path = path.resolve()
+    as_done, doubts = lab.in_language_of((p.name, p) for p in path.iterdir() if p.is_file())
+    if is_small(path) and (arranged := _as_upload(path, lab)):
+        path, as_done, doubts = arranged
+    if language := language_of(Path(as_done.coordinator_file)):
         check_tools(language)  # or else the student would be told of a score of 0
-    return StudentProcess(path.resolve(), lab.cpu_limit_s, coordinator_file=file)
+    process = StudentProcess(path, lab.cpu_limit_s, coordinator_file=as_done.coordinator_file)
+    process.doubts = doubts
+    return process
 
 
-def _as_done_in(folder: Path, lab: Lab) -> tuple[Lab, list[str]]:
-    return lab.in_language_of((path.name, path) for path in folder.iterdir() if path.is_file())
+def _as_upload(folder: Path, lab: Lab) -> tuple[Path, Lab, list[str]] | None:
+    """A copy as `mrsim lab class` arranges it, if that finds work under another name or place."""
+    scratch = new_scratch()
+    upload = Upload("", [("", folder)])
+    copy, as_done, doubts = unpack_upload(upload, lab, scratch.path.resolve())
+    own = {path.name: path for path in folder.iterdir() if path.is_file()}
+    moved = [
+        name
+        for name in as_done.files
+        if (copy / name).is_file()
+        and (name not in own or own[name].read_bytes() != (copy / name).read_bytes())
+    ]
+    if not moved:
+        scratch.remove()
+        return None
+    _copies.append(scratch)
+    return copy, as_done, [f"found under another name or place: {', '.join(moved)}", *doubts]
 
 
 def case_of(test: Test, seed: str | int | None) -> int:

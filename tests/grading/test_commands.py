@@ -153,9 +153,9 @@ def test_a_hang_is_told_before_the_grading_ends(tmp_path):
 
 
 def test_a_misnamed_file_is_pointed_out_to_student_and_instructor(tmp_path):
-    shutil.copy(SOLUTIONS / "coordinator/coordinator.py", tmp_path / "coordinator (1).py")
+    shutil.copy(SOLUTIONS / "coordinator/coordinator.py", tmp_path / "my_coordinator.py")
     report = mrsim.grade("coordinator", tmp_path, tests=["map-only"])
-    assert report.tests[0].output.endswith("rename one of these: coordinator (1).py")
+    assert report.tests[0].output.endswith("rename one of these: my_coordinator.py")
     assert "kim: missing: coordinator.py" in overview({"kim": report})
 
 

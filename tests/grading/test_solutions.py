@@ -56,6 +56,7 @@ def test_the_starter_earns_nothing_and_says_what_to_do_first(lab, tmp_path):
     mrsim.start_lab(lab, tmp_path)
     report = mrsim.grade(lab, tmp_path)
     assert report.score == 0
+    assert not any("another name" in doubt for doubt in report.doubts)
     assert report.tests[0].output.startswith("Not written yet. Start ")
 
 

@@ -7,11 +7,14 @@ import zipfile
 from dataclasses import replace
 
 import pytest
+from grading.bugs import SOLUTIONS
 
+import mrsim
 from mrsim.errors import MrsimError
 from mrsim.grading.course import uploads
+from mrsim.grading.course.classroom import grade_upload
 from mrsim.grading.course.downloads import find_uploads
-from mrsim.grading.course.uploads import unpack_upload
+from mrsim.grading.course.uploads import Upload, unpack_upload
 from mrsim.grading.lab import find_lab, start_lab
 
 JOBS = find_lab("jobs")
@@ -116,6 +119,43 @@ def test_of_two_versions_the_fuller_is_graded_and_the_other_is_named(tmp_path):
     assert doubts == ["graded lab/mean.py, but mean.py differs"]
 
 
+@pytest.mark.parametrize("other", ["mean_final.py", "old/My Mean v2.py", "mean.py.txt"])
+def test_a_version_under_another_name_is_named(other, tmp_path):
+    files = {
+        "mean.py": b"import mean_tools",
+        other: WORK,
+        "mean_tools.py": b"",
+        "test_mean.py": b"",
+    }
+    doubts = unpacked(tmp_path, {f"kim/{name}": data for name, data in files.items()})[2]
+    assert doubts[0] == f"graded mean.py, but {other} differs"
+
+
+WORDCOUNT = (SOLUTIONS / "jobs/wordcount.py").read_bytes()
+ONE_TEST = "from mrsim.grading.lab import find_lab, Lab\nlab = Lab('', '1', {!r})\n"
+ONE_TEST += "lab.tests = find_lab('jobs').tests[:1]"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"WORDCOUNT.PY": WORDCOUNT},
+        {"wordcount (1).py": WORDCOUNT},
+        {"lab.zip": {"lab/wordcount.py": WORDCOUNT}},
+        {"Wordcount.py": b"from Mean import *", "Mean-1.py": WORDCOUNT},
+    ],
+    ids=["capitals", "second download", "zip", "imported by its own name"],
+)
+def test_a_folder_gets_one_grade_alone_and_in_a_class(files, tmp_path):
+    suite = ONE_TEST.format(("wordcount.py", "mean.py")).encode()
+    lab, folder = write(tmp_path / "short", {"suite.py": suite}), write(tmp_path / "kim", files)
+    before = sorted(folder.rglob("*"))
+    alone = mrsim.grade(lab, folder)
+    assert alone.score == grade_upload(str(lab), None, Upload("kim", [("", folder)])).score == 8
+    assert alone.doubts[0].startswith("found under another name or place: wordcount.py")
+    assert sorted(folder.rglob("*")) == before
+
+
 def test_a_damaged_zip_is_a_doubt(tmp_path):
     assert unpacked(tmp_path, {"kim.zip": b"PK"})[2] == [
         "kim.zip is unread: File is not a zip file"
@@ -193,7 +233,7 @@ def test_the_flat_download_from_moodle(tmp_path):
 
 def test_moodles_folders_of_one_student_make_one_row(tmp_path):
     names = ["Al_1_assignsubmission_file/mean.py", "Al_1_assignsubmission_onlinetext/a.html"]
-    assert list(gathered(tmp_path, names)) == ["Al_1_assignsubmission_file"]
+    assert list(gathered(tmp_path, names)) == ["Al_1"]
 
 
 def test_the_download_from_blackboard(tmp_path):

@@ -51,9 +51,10 @@ def grade_upload(
             doubts.append(f"not graded: {error}")
         work = own_work(folder, found)
         process = StudentProcess(folder, found.cpu_limit_s, wall_limit_s, user_id, file)
+        process.doubts = doubts
         with closing(process):
             report = run_tests(as_done, found.tests, process, seed, ".", after_each)
-    report.doubts, report.token_hashes = list(dict.fromkeys(doubts + report.doubts)), work
+    report.token_hashes = work
     for test in report.tests:
         test.trace = test.failed_run = None  # a class's traces would fill the memory
     return report

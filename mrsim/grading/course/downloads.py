@@ -33,14 +33,11 @@ def find_uploads(folder: Path) -> tuple[list[Upload], list[str]]:
     paths = sorted({*paths} - {*from_blackboard})
     sure = (_CANVAS.fullmatch(path.name) for path in paths if _SURELY_CANVAS.fullmatch(path.name))
     from_canvas = {canvas[1] for canvas in sure if canvas}
-    # Moodle can give one student several folders. The first by name is the one with the files.
-    moodle_folders: dict[str, str] = {}
     strays = []
     for path in paths:
         moodle, canvas = _MOODLE.fullmatch(path.name), _CANVAS.fullmatch(path.name)
         if path.is_dir():
-            student = moodle_folders.setdefault(moodle[1], path.name) if moodle else path.name
-            name = ""
+            student, name = moodle[1] if moodle else path.name, ""
         elif moodle and moodle[2]:
             student, name = moodle.groups()
         elif canvas and canvas[1] in from_canvas:

@@ -1,17 +1,16 @@
 """Finding the work in one student's upload, and noting what a person should check."""
 
 import io
-import lzma
 import re
 import shutil
 import tarfile
 import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import IO, Any
 
@@ -28,17 +27,6 @@ MAX_NAMED = 4  # files in one doubt
 ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 # A browser saves a second copy as `mean (1).py`, and Canvas as `mean-1.py`.
 _COPY_NUMBER = re.compile(r"(?: ?\(\d+\)|-\d+)(?=\.\w+$)")
-# RuntimeError is what a zip with a password gives.
-_UNREADABLE = (
-    OSError,
-    EOFError,
-    RuntimeError,
-    ValueError,
-    zipfile.BadZipFile,
-    tarfile.TarError,
-    zlib.error,
-    lzma.LZMAError,
-)
 
 
 @dataclass
@@ -70,13 +58,16 @@ def unpack_upload(upload: Upload, lab: Lab, root: Path) -> tuple[Path, Lab, list
     for path in sorted(copies, key=lambda p: (p in unpacker.notebooks, p.name != copies[p])):
         if path.parent == folder:
             chosen.setdefault(copies[path], path)
-    for path, name in copies.items():
+    edited = {name: path for name, path in chosen.items() if not _was_handed_out(path, lab)}
+    words = set(re.findall(rb"\w+", b" ".join(path.read_bytes() for path in edited.values())))
+    others = [path for path in files if copies.get(path) not in chosen]
+    unused = [path for path in others if not _is_helper_or_test(path, lab, words)]
+    for path, name in (copies | _other_versions(unused, edited, lab)).items():
         if name in chosen and saved_lines(path) != saved_lines(chosen[name]):
             graded, other = unpacker.label(chosen[name]), unpacker.label(path)
             doubts.append(f"graded {graded}, but {other} differs")
             break
-    others = [path for path in files if copies.get(path) not in chosen]
-    if doubt := _work_elsewhere(lab, chosen, others, unpacker):
+    if doubt := _work_elsewhere(lab, edited, unused, unpacker):
         doubts.append(doubt)
     for path in others:  # a download may have numbered helpers and data files too
         name = _unnumbered(path.name)[-1]
@@ -87,6 +78,10 @@ def unpack_upload(upload: Upload, lab: Lab, root: Path) -> tuple[Path, Lab, list
                 shutil.copyfile(path, folder / name)
     for name, path in chosen.items():
         path.replace(folder / name)
+        # `Wordcount.py` is now `wordcount.py`, and another file may say `import Wordcount`.
+        stem = Path(_unnumbered(path.name)[-1]).stem
+        if name.endswith(".py") and stem.encode() in words and not (folder / f"{stem}.py").exists():
+            shutil.copyfile(folder / name, folder / f"{stem}.py")
     return folder, lab, doubts
 
 
@@ -102,23 +97,37 @@ def _work_in(files: list[Path], lab: Lab) -> dict[Path, str]:
     return work or copies
 
 
+def _is_helper_or_test(path: Path, lab: Lab, words: set[bytes]) -> bool:
+    """A helper is a file whose name is among the `words` of the graded files."""
+    name = _unnumbered(path.name)[-1]
+    is_helper = name.lower() not in lab.files and Path(name).stem.encode() in words
+    return is_helper or name.lower().startswith("test_")
+
+
+def _other_versions(unused: list[Path], edited: dict[str, Path], lab: Lab) -> dict[Path, str]:
+    """Files such as `mean_final.py`, each with the lab's file that it is named after."""
+    return {
+        path: name
+        for path, name in product(unused, edited)
+        if name.endswith(".py") and ".py" in map(str.lower, path.suffixes)
+        if Path(name).stem.lower() in path.name.lower() and not _was_handed_out(path, lab)
+    }
+
+
 def _work_elsewhere(
-    lab: Lab, chosen: dict[str, Path], others: list[Path], unpacker: "_Unpacker"
+    lab: Lab, edited: dict[str, Path], unused: list[Path], unpacker: "_Unpacker"
 ) -> str:
     """If a lab's file is absent or untouched, names the files in which its work may be."""
-    edited = {name: path for name, path in chosen.items() if not _was_handed_out(path, lab)}
     # What the student has no starter for, such as a measurement, is reported as missing.
     lacking = [path.name for path in lab.starter_files() if path.name in lab.files]
     lacking = [name for name in lacking if name not in edited]
     if not lacking:
         return ""
-    words = set(re.findall(rb"\w+", b" ".join(path.read_bytes() for path in edited.values())))
     sources = {Path(name).suffix for name in lacking} | {".ipynb"}
     suspects = []
-    for path in others:
-        name = _unnumbered(path.name.lower())[-1]
-        is_helper = name not in lab.files and Path(name).stem.encode() in words
-        if is_helper or name.startswith("test_") or path in unpacker.notebooks.values():
+    for path in unused:
+        name = path.name.lower()
+        if path in unpacker.notebooks.values():
             continue
         # A PDF or a .rar counts too, if it has a lab file's name or there is nothing else.
         likely = path.suffix.lower() in sources or any(Path(n).stem in name for n in lacking)
@@ -167,7 +176,7 @@ class _Unpacker:
     def _reading(self, target: Path) -> Iterator[None]:
         try:
             yield
-        except _UNREADABLE as error:
+        except Exception as error:  # each kind of archive has errors of its own
             why = str(getattr(error, "strerror", None) or error).partition("\n")[0]
             self.doubts.append(f"{self.label(target)} is unread: {why}")
 

@@ -32,6 +32,7 @@ class StudentProcess:
         """
         self.folder, self._user_id = folder, user_id
         self.coordinator_file = coordinator_file
+        self.doubts: list[str] = []  # about which of the student's files are graded
         self._deadline = Deadline(cpu_limit_s, wall_limit_s)
         self._host: SecondProcess | SameProcess | None = None
         self._loads: dict[str, TrialRun] = {}

@@ -32,6 +32,19 @@ def _is_tooling(folder: Path) -> bool:
     return is_clutter(folder.name) or (folder / "pyvenv.cfg").exists()
 
 
+def is_small(folder: Path) -> bool:
+    """Whether all of it may be copied. It stops looking early, as it may be a home folder."""
+    left_bytes, left_files = MAX_COPIED_BYTES, MAX_COPIED_FILES
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not is_clutter(name)]
+        files = filter(os.path.isfile, (Path(parent, name) for name in names))
+        left_bytes -= sum(file.stat().st_size for file in files)
+        left_files -= len(names) + 1
+        if left_bytes < 0 or left_files < 0:
+            return False
+    return True
+
+
 def copy_submission(source: Path, target: Path) -> None:
     """The folder may hold a large input too, so files near the top and small ones go first."""
     left_bytes, left_files = MAX_COPIED_BYTES, MAX_COPIED_FILES
