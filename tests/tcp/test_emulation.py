@@ -1,9 +1,9 @@
-"""Workloads on real workers. Only the last test depends on the clock, and it allows for load."""
+"""Workloads on real workers. Only the last test depends on the clock, and it measures the load."""
 
 import json
+import math
 import subprocess
 import sys
-from statistics import median
 
 import pytest
 from mrsim_tcp.master.loop import MasterLoop
@@ -12,9 +12,11 @@ from mrsim_tcp.net.wire import BytesMoved
 import mrsim
 from mrsim.calibration.drift import Spin
 from mrsim.cli import simulate as simulate_command
+from mrsim.core import Heartbeat
 from mrsim.faults import Crash, Slow
 from mrsim.trace import check
 from mrsim.trace.imposed import imposed
+from mrsim.trace.records import Exchange
 
 # The timeout is so long that no delay of the real machine is taken for a failure.
 SHAPE = {"machines": 3, "racks": 3, "maps": 9, "reduces": 2, "backups": "none", "timeout_s": 2000}
@@ -139,27 +141,42 @@ def test_the_command_prints_the_keys_that_a_simulation_has():
     assert "Imposed from the model" in emulated.stderr
 
 
-@pytest.mark.slow
-def test_emulated_predictions_are_not_far_off():
-    """Each case turns on another part of the model, and has four tries.
+@pytest.fixture(scope="module")
+def many_workers():
+    with mrsim.TcpCluster(machines=24) as cluster:
+        yield cluster
 
-    All maps start at once, so that no race decides where they run.
-    """
-    cases = [
+
+def worst_delay_s(trace):
+    """What the real machine added to a message. Heartbeats are due on whole periods."""
+    period_s = trace.header.cluster.timing.heartbeat_s
+    heard_s = [each.t for each in trace.of(Exchange) if isinstance(each.event, Heartbeat)]
+    return max(abs(math.remainder(t, period_s)) for t in heard_s)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("workload", "size", "more"),
+    [
         ("sort", "3GB", {"reduces": 6}),
         ("grep", "10GB", {"maps": 48, "placement": "blind", "oversubscription": 10}),
-        ("wordcount", "3GB", {"reduces": 2, "faults": [Crash(0, at_s=2)], "timeout_s": 21}),
+        # The timeout ends half way between two ticks, so that no delay changes which one sees it.
+        ("wordcount", "3GB", {"reduces": 2, "faults": [Crash(0, at_s=2)], "timeout_s": 19.5}),
         ("wordcount", "3GB", {"reduces": 2, "faults": [Slow(0, 0.2, "cpu")]}),
-    ]
-    errors = []
-    with mrsim.TcpCluster(machines=24) as workers:
-        for workload, size, more in cases:
-            errors.append(1.0)
-            for wall_s in (2, 5, 12, 30):  # a slower clock makes a busy machine matter less
-                run = mrsim.simulate(
-                    workload, size, backend=workers, wall_s=wall_s, backups="none", **more
-                )
-                errors[-1] = min(errors[-1], abs(run.predicted.duration_s / run.makespan_s - 1))
-                if errors[-1] < 0.05:
-                    break
-    assert max(errors) < 0.12 and median(errors) < 0.05, errors
+    ],
+    ids=["shuffle", "remote reads", "crash", "straggler"],
+)
+def test_emulated_predictions_are_not_far_off(many_workers, workload, size, more):
+    """All maps start at once, so that no race decides where they run.
+
+    A slower clock shrinks what a busy machine adds, but not an error of the model. The bytes are
+    fixed, since by default they grow to fill the time. On the slowest clock the run may also be
+    off by ten of the worst delays that it met: its critical path has about that many messages.
+    """
+    usual = {"backend": many_workers, "shrink": 2000, "backups": "none"}
+    for wall_s in (2, 6, 30):
+        run = mrsim.simulate(workload, size, wall_s=wall_s, **usual, **more)
+        excess_s = abs(run.makespan_s - run.predicted.duration_s) - 0.05 * run.makespan_s
+        if excess_s < 0:
+            break
+    assert excess_s < 10 * worst_delay_s(run.trace)
