@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -32,14 +33,17 @@ def command(
 ) -> None:
     """Run one job on real data."""
     from mrsim.runtime.api import run
+    from mrsim.runtime.backend import find_backend
 
+    engine = find_backend(backend)
+    gc.freeze()  # as in `main`, but before the job loads: its files must still close at exit
     with guarded(), progress_bars() as listeners:
         result = run(
             job,
             inputs,
             output=output,
             overwrite=overwrite,
-            backend=backend,
+            backend=engine,
             params=parse_params(param),
             keep_pairs=False,
             listeners=listeners,
