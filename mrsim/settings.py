@@ -19,6 +19,7 @@ from mrsim.errors import MrsimError
 from mrsim.files import suggest
 
 MAX_MACHINES = 10_000
+MAX_SLOTS = 256  # of each kind, on one machine
 MAX_MAPS = 1_000_000
 MAX_REDUCES = 50_000
 OF_MASTER = frozenset({"placement", "backups", "coordinator"})  # these may be the user's code
@@ -109,9 +110,9 @@ class ClusterSettings(Group):
         "Worker machines.")
     racks: int | None = option(None, _N(1, MAX_MACHINES), "N",
         "Racks to divide the machines among.")
-    map_slots: int | None = option(None, _N(1, 256), "N",
+    map_slots: int | None = option(None, _N(1, MAX_SLOTS), "N",
         "Maps that a machine runs at once.")
-    reduce_slots: int | None = option(None, _N(1, 256), "N",
+    reduce_slots: int | None = option(None, _N(1, MAX_SLOTS), "N",
         "Reduces that a machine runs at once.")
     replicas: int | None = option(None, _N(1, 10), "N",
         "Copies of each input split. By default 3.")

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from mrsim.errors import MrsimError
+from mrsim.settings import MAX_SLOTS
 
 
 def command(
@@ -12,7 +13,9 @@ def command(
     rack: Annotated[str | None, typer.Option(metavar="NAME", help="This machine's rack.")] = None,
     slots: Annotated[
         int | None,
-        typer.Option(min=1, max=256, metavar="N", help="Tasks at once. By default one a core."),
+        typer.Option(
+            min=1, max=MAX_SLOTS, metavar="N", help="Tasks at once. By default one a core."
+        ),
     ] = None,
     scratch: Annotated[
         str | None, typer.Option(metavar="DIR", help="For its files. By default TMPDIR.")

@@ -13,12 +13,12 @@ from mrsim.core.placement import PLACEMENTS
 from mrsim.errors import MrsimError
 from mrsim.files import suggest
 from mrsim.jobs.cost import Cost
-from mrsim.settings import MAX_MACHINES
+from mrsim.settings import MAX_MACHINES, MAX_SLOTS
 
 _RATE, _SECONDS = (1, 1e21), (0, 1e5)
 _RANGES = {
-    "map_slots": (0, 256),
-    "reduce_slots": (0, 256),
+    "map_slots": (0, MAX_SLOTS),
+    "reduce_slots": (0, MAX_SLOTS),
     "cores": (0.01, 10_000),
     "speed": (1e-4, 10_000),
     "disk_bytes_per_s": _RATE,

@@ -10,7 +10,7 @@ from mrsim import units
 from mrsim.errors import MrsimError
 from mrsim.files import read_text, suggest
 from mrsim.formats.odd_rows import is_total
-from mrsim.settings import MAX_MACHINES
+from mrsim.settings import MAX_MACHINES, MAX_SLOTS
 
 _USUAL = ["host", "rack", "slots"]
 # In a CSV row a # may be data, as in `Room #2` or `see #ops,east,4`.
@@ -118,7 +118,7 @@ def _host(fields: list[str], columns: list[str], where: str) -> Host:
     if not _HOST.fullmatch(host := given.pop("host", "")):
         raise MrsimError(f"{where}: {host!r} is not a host's name. {_FORM}")
     try:
-        slots = units.whole(1, 256)(given["slots"]) if "slots" in given else None
+        slots = units.whole(1, MAX_SLOTS)(given["slots"]) if "slots" in given else None
     except ValueError as error:
         raise MrsimError(f"{where}: slots cannot be {given['slots']!r}: {error}.") from None
     return Host(host, given.get("rack"), slots, given.get("python"), given.get("scratch"))

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mrsim.core.log import MapOutput
 from mrsim.core.names import Attempt
 from mrsim.core.steps import Crashed, Fetch, Fetched, Finished, StartMap, StartReduce
 from mrsim.datapath.receipt import Receipt
@@ -144,7 +145,11 @@ class WorkerAttempt:
         call.segments = [self._segments[output.attempt] for output in inputs]
         self._doing("read")
         await pass_through(sum(length for _, _, length in call.segments), throttle.disk)
-        reply = await self._compute(call)
+        return await self._end_reduce(await self._compute(call), inputs)
+
+    # Their parts
+
+    async def _end_reduce(self, reply: RunnerReply, inputs: list[MapOutput]) -> StepEnd:
         if reply.receipt is None:
             return self._fail(reply)
         await self._write(reply.receipt)
@@ -152,8 +157,6 @@ class WorkerAttempt:
         return self._finish(
             reply.receipt, log=reply.log, maps_read=len(inputs), reruns_read=reruns_read(inputs)
         )
-
-    # Their parts
 
     async def _download_block(self, holders: tuple[str, ...], target: Path) -> str:
         """From the nearest holder that answers. Returns its name, or "" if none does."""

@@ -100,6 +100,9 @@ class JobResources:
             f"{self.disk.folder.parent}. Free some, or choose another --scratch."
         )
 
+    def _timeout_for(self, source: str) -> float:
+        return wire.MASTER_TIMEOUT_S if source == wire.MASTER else self.timeout_s
+
     async def receive(
         self,
         channel: Channel,
@@ -109,7 +112,7 @@ class JobResources:
         traffic: wire.Traffic,
         on_piece: Callable[[int], None],
     ) -> None:
-        timeout_s = wire.MASTER_TIMEOUT_S if source == wire.MASTER else self.timeout_s
+        timeout_s = self._timeout_for(source)
         await receive_into(channel, file, size, self.throttle.inbound(source), timeout_s, on_piece)
 
     async def download(
@@ -120,7 +123,7 @@ class JobResources:
         on_piece: Callable[[int, int], None] = lambda size, total: None,
     ) -> None:
         """Save the answer to a request. If that fails half-way, there is no `target`."""
-        timeout_s = wire.MASTER_TIMEOUT_S if source == wire.MASTER else self.timeout_s
+        timeout_s = self._timeout_for(source)
         partial = target.with_suffix(".partial")
         async with self.peers.connection(source, timeout_s) as channel:
             channel.send(request)

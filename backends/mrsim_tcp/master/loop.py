@@ -19,6 +19,7 @@ from mrsim.cluster.model import Cluster, Machine
 from mrsim.core.messages import Heartbeat, Order, Report
 from mrsim.errors import MrsimError
 from mrsim.runtime.description import Description
+from mrsim.settings import MAX_SLOTS
 from mrsim.trace.records import Emulation
 from mrsim_tcp.master.connection import WorkerConnection
 from mrsim_tcp.master.emulation import MOST_FULLY_CONNECTED
@@ -32,7 +33,6 @@ from mrsim_tcp.net.throttle import Limits
 from mrsim_tcp.settings import TcpSettings, tcp_settings
 
 _TICK_LAG_S, _LEAD_S = 0.015, 0.05
-_MOST_SLOTS = 256
 
 MailT = TypeVar("MailT")
 
@@ -127,8 +127,11 @@ class MasterLoop(ABC, Generic[MailT]):
         self.cluster = replace(self.cluster, machines=tuple(self.machines.values()))
 
     def _fitted(self, machine: Machine, hello: wire.Hello, slots_by_cores: bool) -> Machine:
-        slots = hello.slots or (min(hello.cores, _MOST_SLOTS) if slots_by_cores else None)
+        slots = hello.slots or (min(hello.cores, MAX_SLOTS) if slots_by_cores else None)
         return fit(machine, self.settings, hello.rack, slots)
+
+    def _names_by_seed(self) -> list[str]:
+        return [machine.name for machine in self.cluster.shuffled(self.settings.seed).machines]
 
     def _on_workers(self, job: Description) -> Description:
         settings = tcp_settings(job.settings)  # a job of a queue may have its own placement
@@ -383,6 +386,6 @@ class MasterLoop(ABC, Generic[MailT]):
         # In the seed's order, as in the simulator, so that a seed puts the same tasks on the
         # same machines whichever of them happened to answer first.
         beats, self._first_beats = self._first_beats or {}, None
-        order = [machine.name for machine in cluster.shuffled(self.settings.seed).machines]
+        order = self._names_by_seed()
         for name in [name for name in dict.fromkeys([*order, *self.machines]) if name in beats]:
             self._through_faults(name, self._on_report, *beats[name])

@@ -67,7 +67,7 @@ class ManyJobsLoop(MasterLoop[QueueMail]):
             self._start()
             self._background.start(self._admit_jobs())
             while not queue.over:
-                await pool.until(lambda: queue.ended or not pool.check_anyone_is_left())
+                await pool.work_until(lambda: queue.ended)
                 active = queue.ended.pop(0)
                 await asyncio.to_thread(queue.close, active, **self._end_details.pop(active, {}))
 

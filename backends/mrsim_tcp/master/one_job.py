@@ -54,7 +54,7 @@ class OneJobLoop(MasterLoop[Mail]):
                 driver.start(actual, events=True)
             self._start(saved.start(driver, actual) if saved else 0.0)
             self._on_start(job)
-            await pool.until(lambda: driver.verdict or not pool.check_anyone_is_left())
+            await pool.work_until(lambda: driver.verdict)
             driver.close(setup_s=setup_s, **job.close_trace())
 
     def _preparations(self, worker: WorkerConnection) -> list[wire.PrepareJob]:
@@ -76,7 +76,7 @@ class OneJobLoop(MasterLoop[Mail]):
         cluster = self.cluster
         if not self.emulation or name not in self.pool.names:
             return 0.0
-        names = [machine.name for machine in cluster.shuffled(self.settings.seed).machines]
+        names = self._names_by_seed()
         period_s = cluster.timing.heartbeat_s
         joins_s = cluster.rollout_s * math.sqrt(names.index(name) / len(names))
         return cluster.job_startup_s + math.ceil(joins_s / period_s) * period_s

@@ -208,13 +208,17 @@ class WorkerPool:
             f"is up and can reach this machine's port {self.port}, or raise --join-timeout-s.{said}"
         )
 
-    def check_anyone_is_left(self) -> bool:
-        """Raises if every supervisor has ended, and no worker can come in their place."""
+    async def work_until(self, done: Callable[[], object]) -> None:
+        """As `until`, but raises if every supervisor has ended and no worker can come instead."""
         launches = self.launches.values()
-        if not self.workers and not self._settings.key and all(each.exited for each in launches):
+
+        def is_deserted() -> bool:
+            return not (self.workers or self._settings.key) and all(e.exited for e in launches)
+
+        await self.until(lambda: done() or is_deserted())
+        if not done():
             said = max((launch.error_output for launch in launches), key=len)
             raise MrsimError(f"Every worker has ended. Check their machines.\n{said}".strip())
-        return True
 
     # Connections
 

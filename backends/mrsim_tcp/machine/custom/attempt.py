@@ -5,7 +5,6 @@ from typing import Any
 
 from mrsim.core.messages import FetchFailed
 from mrsim.core.steps import Fetch, Fetched, StartReduce
-from mrsim.runtime.receipts import reruns_read
 from mrsim_tcp.machine.attempt import StepEnd, WorkerAttempt
 from mrsim_tcp.machine.calls import RunTask
 from mrsim_tcp.machine.custom.fetch import FetchRelay
@@ -34,10 +33,4 @@ class CustomAttempt(WorkerAttempt):
             lost = inputs[reply.gave_up]
             self._report(FetchFailed(job.name, self.attempt, (lost.attempt,)))
             reply.error = f"It gave up fetching {lost.attempt} from {lost.worker}."
-        if reply.receipt is None:
-            return self._fail(reply)
-        await self._write(reply.receipt)
-        job.background.start(self._remove_folder())
-        return self._finish(
-            reply.receipt, log=reply.log, maps_read=len(inputs), reruns_read=reruns_read(inputs)
-        )
+        return await self._end_reduce(reply, inputs)
