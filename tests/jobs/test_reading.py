@@ -8,6 +8,7 @@ import io
 import lzma
 import re
 import tempfile
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
@@ -41,8 +42,9 @@ def read(inputs, form="lines", packed=False, **options):
             if packed:
                 split = pack_split(split, Path(scratch, "block"))
                 split = split.at(Path(scratch, "block").replace(Path(scratch, "copy")))
-            batches = read_split(job, split, Feed(TaskContext(0, "a", Path(scratch))))
-            values.append([value for _, value in chain.from_iterable(batches)])
+            feed = Feed(TaskContext(0, "a", Path(scratch)))
+            with closing(read_split(job, split, feed)) as batches:
+                values.append([value for _, value in chain.from_iterable(batches)])
     return values
 
 

@@ -37,6 +37,8 @@ def answer(job, path, backend="local", **options):
 
 @pytest.mark.parametrize("how", ["renamed", "same size", "appended", "cut short", "removed"])
 def test_input_that_is_saved_again_in_mid_run_is_an_error(tmp_path, backend, how):
+    if how == "renamed" and sys.platform == "win32":
+        pytest.skip("Windows lets nothing replace a file that a task has open")
     path, new = saved(tmp_path, "old line\n" * 20_000), tmp_path / "new"
     os.utime(path, (0, 0))
 
@@ -54,6 +56,21 @@ def test_input_that_is_saved_again_in_mid_run_is_an_error(tmp_path, backend, how
 
     with pytest.raises(mrsim.MrsimError, match=r"in\.txt changed while the job ran"):
         mrsim.run(mrsim.Job(mapper), path, backend=backend, maps=4, skip_bad_records=True)
+
+
+@pytest.mark.parametrize("how", ["renamed", "removed"])
+def test_input_that_goes_before_its_task_starts_is_an_error(tmp_path, how):
+    first, second, new = (saved(tmp_path, f"{name}\n", f"{name}.txt") for name in "abc")
+
+    def mapper(file, line):
+        if how == "renamed":
+            new.replace(second)
+        else:
+            second.unlink()
+        yield line, 1
+
+    with pytest.raises(mrsim.MrsimError, match=r"b\.txt changed while the job ran"):
+        mrsim.run(mrsim.Job(mapper), [first, second], backend="local", maps=2)
 
 
 def test_input_that_a_task_on_another_machine_read_is_checked_at_the_end(tmp_path, monkeypatch):

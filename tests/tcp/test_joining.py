@@ -14,6 +14,7 @@ from mrsim_tcp.net.frames import frame
 from mrsim_tcp.net.keys import contexts, make_key, read_key, write_key
 from mrsim_tcp.settings import TcpSettings
 from tcp.leftovers import eventually, processes
+from wine import wine_lacks
 
 import mrsim
 from mrsim.core import MAP, Attempt, Task
@@ -63,6 +64,7 @@ def test_workers_join_by_hand_before_the_job_and_in_the_middle(shell):
     shell.assert_clean()
 
 
+@wine_lacks("the list of a process's sockets")
 def test_garbage_silence_and_strangers_do_not_disturb_a_job(shell):
     master = shell.start_job("--machines", 1, "--key", shell.folder / "key")
     address = address_of(master)
