@@ -206,7 +206,14 @@ def _raise_in(thread: int, kind: type[BaseException]) -> None:
 
 def _wake(thread: int) -> None:
     """End a sleep or a wait as Ctrl-C would. Python allows that only for the main thread."""
-    if thread == threading.main_thread().ident and callable(signal.getsignal(signal.SIGINT)):
+    frame = running_frame(thread)
+    if sys.platform == "win32" and frame and frame.f_code is threading.Condition.wait.__code__:
+        # There Ctrl-C does not end this wait, which events, queues and futures all use.
+        condition = frame.f_locals["self"]
+        if condition.acquire(blocking=False):
+            condition.notify_all()
+            condition.release()
+    elif thread == threading.main_thread().ident and callable(signal.getsignal(signal.SIGINT)):
         if sys.platform == "win32":
             signal.raise_signal(signal.SIGINT)
         else:
