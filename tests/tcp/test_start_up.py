@@ -6,8 +6,6 @@ import sys
 import pytest
 from tcp.leftovers import leftovers
 
-import mrsim
-
 SLOW_LIBRARIES = {"cryptography", "importlib.metadata", "numpy", "psutil", "rich", "typer"}
 SELDOM_USED = {"difflib", "tomllib", "mrsim.datapath.custom", "mrsim.trace.explain"}
 ALL_BUT_THE_BASICS = {"asyncio", "dataclasses", "msgspec", "mrsim.core", "mrsim.settings"}
@@ -27,17 +25,22 @@ def test_a_process_loads_only_what_it_needs(module, unwanted):
     assert (SLOW_LIBRARIES | SELDOM_USED | unwanted) & set(loaded) == set()
 
 
-def test_a_runner_has_loaded_little_even_by_its_reduce():
-    def reducer(key, values):
-        import gc
-        import sys
-
-        yield gc.isenabled(), list(sys.modules)
-
-    job = mrsim.Job(lambda key, value: [(key, value)], reducer)
-    [(collects, loaded)] = mrsim.run(job, mrsim.records([1]), backend="tcp", machines=1).pairs()
+def test_a_runner_has_loaded_little_even_by_its_reduce(shell):
+    """From a new process: if an earlier test has seeded NumPy, this one's jobs need it."""
+    shell.job.write_text(
+        "import gc, sys\n"
+        "def mapper(key, line):\n    yield 'key', 1\n"
+        "def reducer(key, values):\n    yield str(gc.isenabled()), ' '.join(sys.modules)\n"
+    )
+    assert shell.ended(shell.start_job("--machines", 1)) == (0, "")
+    collects, *loaded = output_of(shell).split()
     unwanted = SLOW_LIBRARIES | SELDOM_USED | {"asyncio", "ssl", "mrsim.core", "mrsim.trace"}
-    assert collects and unwanted & set(loaded) == set()
+    assert collects == "True" and "mrsim.datapath.tasks" in loaded
+    assert unwanted & set(loaded) == set()
+
+
+def output_of(shell):
+    return "".join(part.read_text() for part in shell.output.glob("part-*"))
 
 
 # The job does not spell the variable's name, so it reaches a worker only by being inherited.
@@ -59,8 +62,7 @@ def mapper(key, line):
 def test_workers_start_before_the_job_is_loaded_unless_that_would_show(shell, more, line):
     shell.job.write_text(JOB.format(more=more))
     assert shell.ended(shell.start_job("--machines=1")) == (0, "")
-    parts = "".join(part.read_text() for part in shell.output.glob("part-*"))
-    assert set(parts.splitlines()) == {line}
+    assert set(output_of(shell).splitlines()) == {line}
     shell.assert_clean()
 
 
