@@ -13,7 +13,7 @@ def place_blocks(cluster: Cluster, splits: int, seed: int) -> tuple[tuple[str, .
     The first is any machine. The second is in another rack, and the third in the second's rack,
     where the cluster has such machines. Further replicas go anywhere.
     """
-    rng = Random(f"{seed}/blocks")
+    choice = Random(f"{seed}/blocks").choice
     # By name, with m9 before m10, so that it does not matter how the machines are listed.
     machines = sorted(cluster.machines, key=lambda machine: (len(machine.name), machine.name))
     names = [machine.name for machine in machines]
@@ -24,18 +24,18 @@ def place_blocks(cluster: Cluster, splits: int, seed: int) -> tuple[tuple[str, .
     copies = min(cluster.replicas, len(names))
 
     def holders() -> tuple[str, ...]:
-        chosen = [rng.choice(names)]
-        while len(chosen) < copies:
-            beside = len(chosen) == 2 and len(neighbours[chosen[1]]) > 1
-            name = rng.choice(neighbours[chosen[1]] if beside else names)
-            too_near = (
-                len(chosen) == 1 and len(racks) > 1 and neighbours[name] is neighbours[chosen[0]]
-            )
-            if name not in chosen and not too_near:
-                chosen.append(name)
+        chosen = [choice(names)]
+        rack = neighbours[chosen[0]]
+        for copy in range(1, copies):
+            among = rack if copy == 2 and len(rack) > 1 else names
+            avoided = rack if copy == 1 and len(racks) > 1 else None
+            while (name := choice(among)) in chosen or neighbours[name] is avoided:
+                pass
+            chosen.append(name)
+            rack = neighbours[name]
         return tuple(chosen)
 
-    return tuple(holders() for _ in range(splits))
+    return tuple([holders() for _ in range(splits)])
 
 
 def output_holders(names: Sequence[str], writer: str, seed: int, attempt: Attempt) -> Iterator[str]:

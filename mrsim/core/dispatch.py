@@ -25,32 +25,43 @@ class Dispatcher:
         self._declined = (0, 0)  # the idle reduces and free workers that the policy last left
         self._restarts: Counter[Task] = Counter()
 
-    def maps(self, workers: Iterable[Member]) -> Iterator[Assignment]:
+    def maps(self, workers: Iterable[Member]) -> Iterable[Assignment]:
         tables, phase = self._tables, self._tables.maps
         if phase.running or not phase.idle:
             self._maps_ran_s = tables.now
         if not phase.idle or not (slots := _slots(phase, workers)):
-            return
+            return ()
         policy = LocalityFirst() if self._overruled(self._maps_ran_s) else self._placement
-        for assignment in _sound(phase, policy.place(self._view, slots)):
-            yield assignment
-            self._maps_ran_s = tables.now
+        return self._sound(phase, policy.place(self._view, slots))
 
-    def reduces(self, tick: bool) -> Iterator[Assignment]:
+    def reduces(self, tick: bool) -> Iterable[Assignment]:
         tables, phase = self._tables, self._tables.reduces
         if phase.running or not tables.maps.complete:
             self._reduces_ran_s = tables.now
+        if not phase.idle or not phase.free:
+            return ()
         early = len(tables.maps.done) < tables.job.slow_start * tables.job.maps
-        if early or not phase.idle or not phase.free:
-            return
+        return () if early else self._place_reduces(phase, tick)
+
+    def _place_reduces(self, phase: Phase, tick: bool) -> Iterator[Assignment]:
         place = getattr(self._placement, "place_reduces", None)
         if place is None or self._overruled(self._reduces_ran_s):
             while phase.idle and phase.free:
                 for worker in _spread(list(phase.free.values()), len(phase.idle)):
                     yield phase, next(iter(phase.idle)), worker
         elif tick or self._declined != (len(phase.idle), len(phase.free)):
-            yield from _sound(phase, place(self._view, _slots(phase, phase.free.values())))
+            yield from self._sound(phase, place(self._view, _slots(phase, phase.free.values())))
             self._declined = len(phase.idle), len(phase.free)
+
+    def _sound(self, phase: Phase, advice: Iterable[object] | None) -> Iterator[Assignment]:
+        for each in _each(advice):
+            index, name = _placed(each, phase.kind)
+            if index in phase.idle and name in phase.free:
+                yield phase, index, phase.free[name]
+                if phase.kind == MAP:
+                    self._maps_ran_s = self._tables.now
+            if not phase.idle or not phase.free:
+                return
 
     def _overruled(self, ran_s: float) -> bool:
         """A policy may leave slots empty, but the default takes over if none is used for long."""
@@ -108,17 +119,10 @@ def _slots(phase: Phase, workers: Iterable[Member]) -> list[str]:
     return [name for names in zip_longest(*each) for name in names if name is not None]
 
 
-def _sound(phase: Phase, advice: Iterable[object] | None) -> Iterator[Assignment]:
-    for each in _each(advice):
-        index, name = _placed(each, phase.kind)
-        if index in phase.idle and name in phase.free:
-            yield phase, index, phase.free[name]
-        if not phase.idle or not phase.free:
-            return
-
-
 def _spread(workers: list[Member], count: int) -> list[Member]:
     """The first `count` workers, but no more of one rack than its share: they have one uplink."""
+    if len(workers) == 1:
+        return workers
     sizes, taken = Counter(worker.rack for worker in workers), Counter[str]()
     chosen = []
     for worker in workers:
@@ -140,8 +144,8 @@ def _each(advice: Iterable[object] | None) -> Iterable[object]:
 
 def _placed(advice: object, kind: str) -> tuple[int, str]:
     match advice:
-        case (index, str(worker)) if hasattr(index, "__index__"):  # NumPy's integers too
-            return int(index), worker
+        case (index, worker) if isinstance(worker, str) and hasattr(index, "__index__"):
+            return int(index), worker  # NumPy's integers too
     raise MrsimError(f"The placement policy gave {advice!r}. Yield ({kind} index, worker's name).")
 
 

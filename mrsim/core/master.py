@@ -100,22 +100,21 @@ class Master:
             if not self._requeued:
                 return self._out
         freed: list[Member] = []
-        match event:
-            case Done() | Failed() | FetchFailed():
-                run = tables.running.get(event.attempt)
-                if run is None:  # rule 1
-                    return []
-                freed = [run.worker]
-                if isinstance(event, Done):
-                    self._on_done(run, event)
-                elif isinstance(event, Failed):
-                    self._on_failed(run, event)
-                else:
-                    self._on_fetch_failed(run, event)
-            case Tick():
-                self._on_tick()
-            case Restarted():
-                self._on_restart(event.checkpoints)
+        if isinstance(event, (Done, Failed, FetchFailed)):
+            run = tables.running.get(event.attempt)
+            if run is None:  # rule 1
+                return []
+            freed = [run.worker]
+            if isinstance(event, Done):
+                self._on_done(run, event)
+            elif isinstance(event, Failed):
+                self._on_failed(run, event)
+            else:
+                self._on_fetch_failed(run, event)
+        elif isinstance(event, Tick):
+            self._on_tick()
+        elif isinstance(event, Restarted):
+            self._on_restart(event.checkpoints)
         if (tables.reduces if self.job.reduces else tables.maps).complete:
             self._finish()
         if not self._ended:
@@ -179,9 +178,9 @@ class Master:
         if task.kind == MAP:
             waiting = len(self._shuffling)
             self._budget = min(waiting, self._budget + (ANNOUNCEMENTS + 2 * waiting) / phase.count)
-            count = waiting if phase.complete else int(self._budget)
-            for reducer in list(islice(self._shuffling.values(), count)):
-                self._announce(reducer)
+            if count := waiting if phase.complete else int(self._budget):
+                for reducer in list(islice(self._shuffling.values(), count)):
+                    self._announce(reducer)
             self._budget %= 1
 
     def _on_failed(self, run: Running, failed: Failed) -> None:

@@ -1,15 +1,15 @@
 """The master's data structures (§3.2), indexed so that no decision scans all tasks or workers."""
 
 from collections import OrderedDict, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-
-from msgspec import Struct
 
 from mrsim.core.messages import Done
 from mrsim.core.names import MAP, REDUCE, TASK_KINDS, Attempt, JobSpec, Kind, Task
 
 
-class Running(Struct, eq=False):
+@dataclass(slots=True, eq=False)
+class Running:
     """An attempt that the master is waiting for."""
 
     attempt: Attempt
@@ -69,13 +69,14 @@ class Tables:
         # Stacks of maps by where their splits lie. Maps that are not idle are dropped when met.
         self.on_worker: defaultdict[str, list[int]] = defaultdict(list)
         self.in_rack: defaultdict[str, list[int]] = defaultdict(list)
-        for index in reversed(range(job.maps)):
-            self._index_by_place(index)
+        self._index_by_place(reversed(range(job.maps)))
 
-    def _index_by_place(self, index: int) -> None:
-        for holder in self.job.holders(index):
-            self.on_worker[holder].append(index)
-            self.in_rack[self.job.racks.get(holder, "")].append(index)
+    def _index_by_place(self, maps: Iterable[int]) -> None:
+        job, on_worker, in_rack = self.job, self.on_worker, self.in_rack
+        for index in maps:
+            for holder in job.holders(index):
+                on_worker[holder].append(index)
+                in_rack[job.racks.get(holder, "")].append(index)
 
     def workers(self) -> list[str]:
         return list(self.alive)
@@ -89,7 +90,7 @@ class Tables:
         phase.idle[index] = None
         phase.idle.move_to_end(index, last=False)
         if phase is self.maps:
-            self._index_by_place(index)
+            self._index_by_place([index])
 
     def set_slots(self, worker: Member, slots: dict[Kind, int]) -> None:
         for kind in TASK_KINDS:

@@ -7,7 +7,9 @@ A `Worker` lasts until its machine crashes. A restarted machine gets a new one, 
 incarnation. It never runs an attempt twice or more attempts than it has slots.
 """
 
-from msgspec import UNSET, Struct
+from dataclasses import dataclass
+
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from mrsim.core.messages import (
@@ -38,7 +40,8 @@ from mrsim.core.steps import (
 )
 
 
-class Held(Struct):
+@dataclass(slots=True)
+class Held:
     """An attempt that this worker has been given and has not ended."""
 
     run: Run

@@ -264,7 +264,7 @@ class Driver:
             return not self.verdict  # a master may repeat a Run, in case it was lost
         ledger.workers[attempt] = run.worker
         rivals = ledger.awaited.setdefault(attempt.task, [])
-        self.record(r.Assigned(now, str(attempt), run.worker, backup=bool(rivals)))
+        self.record(r.Assigned(now, str(attempt), run.worker, bool(rivals)))
         rivals.append(attempt)
         return True
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from mrsim.core.log import MapOutput
 from mrsim.core.names import Attempt
 from mrsim.datapath.receipt import Receipt
@@ -13,7 +15,7 @@ EXCERPT_LINES = 15
 
 def finished(now: float, attempt: Attempt, receipt: Receipt, **more: Any) -> Ended:
     """`more` has the fields that only the backend knows."""
-    return Ended(
+    ended = Ended(
         now,
         str(attempt),
         "finished",
@@ -24,8 +26,8 @@ def finished(now: float, attempt: Attempt, receipt: Receipt, **more: Any) -> End
         counters=receipt.counters,
         digest=receipt.digest,
         skipped=receipt.skipped,
-        **more,
     )
+    return replace(ended, **more) if more else ended
 
 
 def progress_marks(read_s: float, cpu_s: float, write_s: float) -> tuple[float, float]:

@@ -155,10 +155,11 @@ class History:
             elif (row := rows.get(getattr(record, "attempt", ""))) is None:
                 continue
             elif type(record) is Ended:
-                row.ended = record
-                row.busy_s = sum(
-                    [end - start for doing, start, end in record.spans if doing != "wait"]
-                )
+                busy_s = 0.0
+                for doing, start, end in record.spans:
+                    if doing != "wait":
+                        busy_s += end - start
+                row.ended, row.busy_s = record, busy_s
             elif type(record) is Committed:
                 last[row.task] = row
                 if row.committed_s is None:
@@ -169,7 +170,7 @@ class History:
                 row.revoked = record
         for row in filter(None, last.values()):
             row.counts = True
-        if any(row.running for row in rows.values()):
+        if any(row.running for row in rows.values() if not row.ended):
             self._abandon(rows)
         return rows
 

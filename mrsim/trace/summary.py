@@ -38,12 +38,14 @@ def summarise(trace: History) -> Summary:
     rows = trace.attempts().values()
     counted = [row.ended for row in rows if row.counts and row.ended]
     localities = [ended.locality for ended in counted if ended.locality]
-    work_s = sum(row.busy_s for row in rows)
+    backups = [row for row in rows if row.backup]
+    work_s = sum([row.busy_s for row in rows])
     wasted_s = sum(row.busy_s for row in rows if not row.counts)
     faults = [began.fault for began in trace.of(FaultBegan) if not began.inherited]
     crashes = sum(len(f.victims(header.cluster)) for f in faults if f.effect == "down")
     crashes += len(list(trace.of(WorkerDied)))
-    reruns = _reruns(rows)
+    again = {row.task for row in rows if row.rerun}
+    reruns = _reruns([row for row in rows if row.task in again] if again else ())
     samples = list(trace.of(Sample))
     return Summary(
         job=header.job,
@@ -58,14 +60,14 @@ def summarise(trace: History) -> Summary:
         crashes=crashes,
         maps_rerun=reruns["map"],
         reduces_rerun=reruns["reduce"],
-        backups=sum(row.backup for row in rows),
-        backups_won=sum(row.backup and row.committed_s is not None for row in rows),
+        backups=len(backups),
+        backups_won=sum(row.committed_s is not None for row in backups),
         local_fraction=localities.count("node") / len(localities) if localities else 1.0,
         work_s=work_s,
         wasted_fraction=wasted_s / work_s if work_s else 0.0,
         shuffle_bytes=sum(sample.shuffle_bytes for sample in samples),
         cross_rack_bytes=sum(sample.cross_rack_bytes for sample in samples),
-        skipped=tuple(place for ended in counted for place in ended.skipped),
+        skipped=tuple(place for ended in counted if ended.skipped for place in ended.skipped),
         counters=end.counters if end else {},
     )
 

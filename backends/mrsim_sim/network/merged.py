@@ -274,10 +274,8 @@ def _load(uses: Uses, streams: float) -> None:
 
 def _paths(owners: Iterable[int], uses: list[Uses]) -> Paths:
     """The sparse matrix with a row for each owner, which has these uses."""
-    rows, resources, times = list[int](), list[Resource](), list[float]()
-    for owner, each in zip(owners, uses, strict=True):
-        rows += [owner] * len(each)
-        resources += each
-        times += each.values()
-    indices = np.fromiter(map(attrgetter("index"), resources), np.int64, len(rows))
-    return Paths(np.array(rows, np.int64), indices, np.array(times, float))
+    counts = np.fromiter(map(len, uses), np.int64, len(uses))
+    rows = np.fromiter(owners, np.int64, len(uses)).repeat(counts)
+    resources = map(attrgetter("index"), chain.from_iterable(uses))
+    times = chain.from_iterable(map(dict.values, uses))
+    return Paths(rows, np.fromiter(resources, np.int64, len(rows)), np.fromiter(times, float))
