@@ -14,13 +14,13 @@ of a quantity, that share grows in proportion, and only the rest follows the key
 """
 
 import math
+import pickle
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from mrsim.core.names import MAP, REDUCE, Attempt, Task
 from mrsim.datapath.plan import Plan
@@ -33,7 +33,6 @@ from mrsim.runtime.result import JobFailed
 from mrsim.system.scratch import new_scratch
 from mrsim.usercode.errors import TaskError
 from mrsim.usercode.fingerprint import fingerprint
-from mrsim.usercode.shipping import pack
 from mrsim.usercode.timeout import TaskTimeout
 
 LARGEST_PART_BYTES = 4_000_000
@@ -93,7 +92,7 @@ _measured: dict[str, Scaling] = {}  # an experiment asks again for each seed
 def measure_scaling(plan: Plan, store: OutputStore, scale: float) -> Scaling:
     if scale == 1 or not plan.program.reduces:
         return Scaling.even(scale)
-    key = fingerprint((plan.program, pack(plan.splits), scale))  # a pickle is quicker to read
+    key = fingerprint((plan.program, pickle.dumps(plan.splits), scale))  # bytes are quick to read
     if key not in _measured:
         if len(_measured) >= 64:
             _measured.clear()
@@ -147,6 +146,8 @@ def _some(parts: list[Split], most: int) -> list[Split]:
 
 def _try(plan: Plan, store: OutputStore, reduce: bool = True) -> _Yield | None:
     """Map each of the plan's splits, and reduce its output alone. None if no map works."""
+    import numpy as np
+
     with new_scratch() as scratch:
         rows = [
             row for n in range(len(plan.splits)) if (row := _run(plan, store, scratch, n, reduce))
@@ -179,6 +180,8 @@ def grown(
     inputs: Sequence[float], keys: Sequence[float], amounts: Sequence[float], size: float
 ) -> float:
     """The amount at an input of this size, from those at rising `inputs`. 0 if they show none."""
+    import numpy as np
+
     if size > inputs[-1] and all(amounts[-3:]) and all(keys[-3:]):
         # As fractions of the largest part's: amount = share * input + (1 - share) * keys.
         x, k, y = (np.array(each[-3:]) / each[-1] for each in (inputs, keys, amounts))
@@ -190,6 +193,8 @@ def grown(
 
 
 def _continued(inputs: Sequence[float], amounts: Sequence[float], size: float) -> float:
+    import numpy as np
+
     known = [point for point in zip(inputs, amounts, strict=True) if point[1]]
     if len(known) < 2:
         return 0.0
