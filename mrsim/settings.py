@@ -59,10 +59,10 @@ class Group:
     def __post_init__(self) -> None:
         for setting in fields(self):
             value, parse = getattr(self, setting.name), setting.metadata["parse"]
-            try:
-                value = setting.default if value is None else parse(value) if parse else value
-            except (ValueError, TypeError) as error:
-                raise MrsimError(f"{flag_of(setting.name)} cannot be {value!r}: {error}.") from None
+            if value is None:
+                value = setting.default
+            elif parse:
+                value = units.parsed(parse, value, flag_of(setting.name))
             object.__setattr__(self, setting.name, value)
 
     @classmethod

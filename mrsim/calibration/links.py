@@ -56,7 +56,7 @@ def measure_links(prober: Prober, cluster: Cluster) -> tuple[Cluster, float]:
 
 
 def master_rate(prober: Prober, cluster: Cluster) -> float:
-    """All workers send output at once. Where that fills their own links, the master's has room."""
+    """The rate at which the master takes output from all workers at once."""
     job = Job(_payload, output_format=_raw, name="probe")
 
     def send(size: int) -> tuple[ProbeRun, list[float]]:
@@ -65,6 +65,7 @@ def master_rate(prober: Prober, cluster: Cluster) -> float:
 
     rate = _together(_grow(send)[1])
     offered = sum(link.bytes_per_s for link in cluster.switch_links())
+    # If the workers' own links were nearly full, they set this rate, and the master's did not.
     return offered if offered / ALIKE < rate < offered else rate
 
 

@@ -90,7 +90,7 @@ def _host_facts() -> HostFacts:
 
 
 def _disk_rate() -> float:
-    """As tasks use it: through the system's cache, which they never wait to have flushed."""
+    """Through the system's cache and with no flush, as tasks use the disk."""
     path, data, times_s = current_task().path("probe"), os.urandom(DISK_BYTES), []
     for _ in range(5):
         began_s = time.perf_counter()

@@ -58,8 +58,7 @@ def main() -> None:
         else:
             app.command(name, context_settings=getattr(command, "context_settings", None))(command)
     built = typer.main.get_command(app)
-    _tidy_help(built)
-    _filter_output(built)
+    _adjust(built)
     try:
         built(prog_name="mrsim")
     except MrsimError as error:
@@ -81,20 +80,14 @@ def _give_head_start(arguments: list[str]) -> None:
                 point.load()(words)
 
 
-def _filter_output(command: Any) -> None:
-    """Around each command's own function only, so that --help keeps its colours."""
-    if command.callback:
+def _adjust(command: Any) -> None:
+    """For this command and all under it."""
+    if command.callback:  # only around the command's own function, so --help keeps its colours
         command.callback = inert_streams()(command.callback)
-    for subcommand in getattr(command, "commands", {}).values():
-        _filter_output(subcommand)
-
-
-def _tidy_help(command: Any) -> None:
-    """Name arguments in capitals, and show no value for a flag: `--json true` is an error."""
     for param in command.get_params(command.context_class(command)):
         if getattr(param, "is_flag", False):
-            param.metavar = ""
+            param.metavar = ""  # `--json true` is an error
         elif param.param_type_name == "argument":
             param.metavar = param.metavar or param.name.upper()
     for subcommand in getattr(command, "commands", {}).values():
-        _tidy_help(subcommand)
+        _adjust(subcommand)

@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mrsim.cli.common.guards import guarded
-from mrsim.cli.common.options import Json, Overwrite, Params, parse_params, typed, with_settings
+from mrsim.cli.common.options import (
+    Json,
+    Overwrite,
+    Params,
+    parse_params,
+    takes,
+    typed,
+    with_settings,
+)
 from mrsim.cli.common.output import print_facts, print_json
 from mrsim.settings import every_setting
 from mrsim.units import format_bytes, plural
@@ -18,9 +26,9 @@ _OFFERED = every_setting().cluster_names() - {"blocks", "status", "status_port"}
 
 @with_settings(every_setting().names() - _OFFERED - {"encoding", "memory"})
 def command(
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="The cluster file to write.")
-    ] = Path("cluster.toml"),
+    output: Annotated[Path, takes("FILE", "The cluster file to write.", "--output", "-o")] = Path(
+        "cluster.toml"
+    ),
     job: Annotated[str | None, typer.Argument(help="A job whose CPU cost to measure.")] = None,
     inputs: Annotated[
         list[str] | None, typer.Argument(metavar="INPUT", help="Input to take samples of.")

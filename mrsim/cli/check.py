@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from mrsim.cli.common.guards import guarded
-from mrsim.cli.common.options import Inputs, JobName, Json, Params, parse_params
+from mrsim.cli.common.options import Inputs, JobName, Json, Params, parse_params, takes
 from mrsim.cli.common.output import print_json
 
 _TITLES = {
@@ -22,8 +22,7 @@ def command(
     param: Params = None,
     encoding: Annotated[str | None, typer.Option(help="The input's, if not UTF-8.")] = None,
     task_timeout_s: Annotated[
-        float,
-        typer.Option(metavar="SECONDS", help="Fail code that makes no progress for this long."),
+        float, takes("SECONDS", "Fail code that makes no progress for this long.")
     ] = 60,
     as_json: Json = False,
 ) -> None:

@@ -5,7 +5,16 @@ from typing import Annotated, Any
 import typer
 
 from mrsim.cli.common.guards import guarded
-from mrsim.cli.common.options import Json, Params, Processes, Scheduler, parse_params, with_settings
+from mrsim.cli.common.options import (
+    Json,
+    Overwrite,
+    Params,
+    Processes,
+    Scheduler,
+    parse_params,
+    takes,
+    with_settings,
+)
 from mrsim.cli.common.output import print_json, progress_count
 from mrsim.errors import MrsimError
 from mrsim.settings import RecordSettings
@@ -17,42 +26,36 @@ _WHAT = (
 )
 
 
-def _option(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
-
-
 @with_settings(RecordSettings.names() | {"checkpoint", "resume", "spark_master"})
 def command(
     source: Annotated[str | None, typer.Argument(metavar="NAME|FILE", help=_WHAT)] = None,
     backend: Annotated[
-        str, _option("NAME", "sim, or tcp to predict each run and then measure it.")
+        str, takes("NAME", "sim, or tcp to predict each run and then measure it.")
     ] = "sim",
-    job: Annotated[str | None, _option("NAME|FILE", "The job. By default wordcount.")] = None,
+    job: Annotated[str | None, takes("NAME|FILE", "The job. By default wordcount.")] = None,
     param: Params = None,
     input: Annotated[
-        list[str] | None, _option("PATH", "Files, folders, globs. By default made-up text.")
+        list[str] | None, takes("PATH", "Files, folders, globs. By default made-up text.")
     ] = None,
     input_size: Annotated[
-        str | None, _option("SIZE", "The size that the input stands for in a simulation.")
+        str | None, takes("SIZE", "The size that the input stands for in a simulation.")
     ] = None,
     sharing: Annotated[
-        str | None, _option("NAME|FILE", "Where arms run a queue: fifo, fair, fixed, or a file.")
+        str | None, takes("NAME|FILE", "Where arms run a queue: fifo, fair, fixed, or a file.")
     ] = None,
     seeds: Annotated[
-        str | None, _option("N", "Runs of each arm. By default as many as the findings need.")
+        str | None, takes("N", "Runs of each arm. By default as many as the findings need.")
     ] = None,
     time_limit_s: Annotated[
-        str | None, _option("SECONDS", "Without --seeds, add no more seeds after this long.")
+        str | None, takes("SECONDS", "Without --seeds, add no more seeds after this long.")
     ] = None,
     full: Annotated[
         bool, typer.Option("--full", help="Print every table, even past one screen.")
     ] = False,
     output: Annotated[
-        Path | None, _option("DIR", f"By default a folder in {RESULTS}.", "--output", "-o")
+        Path | None, takes("DIR", f"By default a folder in {RESULTS}.", "--output", "-o")
     ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Drop the results that the folder holds.")
-    ] = False,
+    overwrite: Overwrite = False,
     processes: Processes = None,
     scheduler: Scheduler = None,
     as_json: Json = False,

@@ -7,53 +7,45 @@ from typing import Annotated
 import typer
 
 from mrsim.cli.common.guards import guarded
-from mrsim.cli.common.options import Json
+from mrsim.cli.common.options import Json, takes
 from mrsim.cli.common.output import print_json
 
-Policy = Annotated[str | None, typer.Option(metavar="NAME|FILE", help="For mrsim's own master.")]
-Size = Annotated[int | None, typer.Option(metavar="N", help="Of the one job to search in full.")]
+Policy = Annotated[str | None, takes("NAME|FILE", "For mrsim's own master.")]
+Size = Annotated[int | None, takes("N", "Of the one job to search in full.")]
 
 
 def command(
     coordinator: Annotated[
         str | None, typer.Argument(help="A coordinator's file. Without one, mrsim's own master.")
     ] = None,
-    max_faults: Annotated[
-        int, typer.Option(metavar="N", help="Try every schedule with up to this many faults.")
-    ] = 2,
+    max_faults: Annotated[int, takes("N", "Try every schedule with up to this many faults.")] = 2,
     kinds: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="KIND,...",
-            help="Only these faults: drop, repeat, delay, crash, restart, pause, cut-off, "
+        takes(
+            "KIND,...",
+            "Only these faults: drop, repeat, delay, crash, restart, pause, cut-off, "
             "partition, fail, io-error, master-crash.",
         ),
     ] = None,
     machines: Size = None,
     maps: Size = None,
     reduces: Size = None,
-    samples: Annotated[int, typer.Option(metavar="N", help="How many random schedules.")] = 5000,
-    seed: Annotated[int, typer.Option(metavar="N", help="Of the random schedules.")] = 0,
+    samples: Annotated[int, takes("N", "How many random schedules.")] = 5000,
+    seed: Annotated[int, takes("N", "Of the random schedules.")] = 0,
     max_schedules: Annotated[
-        int, typer.Option(metavar="N", help="Stop the full search of one job after this many.")
+        int, takes("N", "Stop the full search of one job after this many.")
     ] = 2_000_000,
     waive: Annotated[
-        list[str] | None,
-        typer.Option(metavar="RULE,...", help="Do not judge these. Backups need one-attempt."),
+        list[str] | None, takes("RULE,...", "Do not judge these. Backups need one-attempt.")
     ] = None,
     placement: Policy = None,
     backups: Policy = None,
-    replay: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Only follow this saved schedule.")
-    ] = None,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="Where a counterexample goes.")
-    ] = Path("mrsim-feedback", "counterexample.json"),
+    replay: Annotated[Path | None, takes("FILE", "Only follow this saved schedule.")] = None,
+    output: Annotated[Path, takes("FILE", "Where a counterexample goes.", "--output", "-o")] = Path(
+        "mrsim-feedback", "counterexample.json"
+    ),
     step: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", help="With --replay: stop under pdb at this step of the diagram."
-        ),
+        int | None, takes("N", "With --replay: stop under pdb at this step of the diagram.")
     ] = None,
     as_json: Json = False,
 ) -> None:

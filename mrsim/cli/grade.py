@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mrsim.cli.common.options import Json
+from mrsim.cli.common.options import Json, takes
 from mrsim.cli.common.output import print_json
 from mrsim.cli.lab import Folder, Junit, LabName, Secret
 
@@ -16,8 +16,7 @@ def command(
     lab: LabName,
     folder: Folder = Path(),
     test: Annotated[
-        list[str] | None,
-        typer.Option("--test", "-t", metavar="NAME", help="Only this test or stage, in full."),
+        list[str] | None, takes("NAME", "Only this test or stage, in full.", "--test", "-t")
     ] = None,
     seed: Secret = None,
     junit: Junit = None,

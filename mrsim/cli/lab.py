@@ -4,21 +4,21 @@ from typing import Annotated
 
 import typer
 
-from mrsim.cli.common.options import Overwrite, Processes, Scheduler
+from mrsim.cli.common.options import Overwrite, Processes, Scheduler, takes
 from mrsim.files import check_target
 
 command = typer.Typer(no_args_is_help=True, help="Hand out labs, and run a course with them.")
 
 LabName = Annotated[str, typer.Argument(metavar="LAB", help="A lab's name, or its folder.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder with the lab's files.")]
-Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")]
+Junit = Annotated[Path | None, takes("FILE", "Write JUnit XML.")]
 Secret = Annotated[
     str | None,
-    typer.Option(
+    takes(
+        "SECRET",
+        "Any text. It draws scenarios that students have not seen.",
         "--seed",
-        metavar="SECRET",
         envvar="MRSIM_SECRET_SEED",
-        help="Any text. It draws scenarios that students have not seen.",
     ),
 ]
 
@@ -37,7 +37,7 @@ def start(
     lab: LabName,
     folder: Folder,
     language: Annotated[
-        str, typer.Option(metavar="python|go|java", help="Go and Java are for a coordinator.")
+        str, takes("python|go|java", "Go and Java are for a coordinator.")
     ] = "python",
 ) -> None:
     """Copy a lab's handout, starter code, tests and notebook into a folder."""
@@ -62,9 +62,7 @@ def debug(
     folder: Folder,
     test: Annotated[str, typer.Argument(help="The test that fails.")],
     case: Annotated[int | None, typer.Option(help="A hidden scenario's number.")] = None,
-    step: Annotated[
-        int | None, typer.Option(metavar="N", help="Stop at this step of its message diagram.")
-    ] = None,
+    step: Annotated[int | None, takes("N", "Stop at this step of its message diagram.")] = None,
 ) -> None:
     """Replay a test's smallest failure under pdb, stopped where it goes wrong."""
     from mrsim.grading.debug import debug
@@ -81,11 +79,9 @@ def grade_class(
             metavar="DIR", help="Holds a folder or zip for each student, or a course site's files."
         ),
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The CSV file.")],
+    output: Annotated[Path, takes("FILE", "The CSV file.", "--output", "-o")],
     seed: Secret = None,
-    feedback: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write each student's report here.")
-    ] = None,
+    feedback: Annotated[Path | None, takes("DIR", "Write each student's report here.")] = None,
     junit: Junit = None,
     overwrite: Overwrite = False,
     scheduler: Scheduler = None,
@@ -122,7 +118,7 @@ def grade_class(
 @command.command()
 def gradescope(
     lab: LabName,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The zip file.")],
+    output: Annotated[Path, takes("FILE", "The zip file.", "--output", "-o")],
     seed: Secret = None,
     overwrite: Overwrite = False,
 ) -> None:

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mrsim.cli.common.guards import guarded
-from mrsim.cli.common.options import Json, Overwrite, typed, with_settings
+from mrsim.cli.common.options import Json, Overwrite, takes, typed, with_settings
 from mrsim.cli.common.output import print_caveats, print_facts, print_json, progress_count
 from mrsim.display import in_columns
 from mrsim.errors import MrsimError
@@ -22,18 +22,14 @@ def command(
     file: Annotated[
         str, typer.Argument(help="A TOML list of jobs, a SWIM or Rumen trace, or `facebook`.")
     ],
-    sharing: Annotated[
-        str, typer.Option(metavar="NAME|FILE", help="fifo, fair, fixed, fixed:N, or a file.")
-    ] = "fifo",
-    first: Annotated[str | None, typer.Option(metavar="N", help="Only the first N jobs.")] = None,
+    sharing: Annotated[str, takes("NAME|FILE", "fifo, fair, fixed, fixed:N, or a file.")] = "fifo",
+    first: Annotated[str | None, takes("N", "Only the first N jobs.")] = None,
     alone: Annotated[
         bool | None,
         typer.Option(help="Run each job alone too, for its slowdown. By default in a short queue."),
     ] = None,
     overwrite: Overwrite = False,
-    backend: Annotated[
-        str, typer.Option(metavar="NAME", help="sim, or tcp for real workers.")
-    ] = "sim",
+    backend: Annotated[str, takes("NAME", "sim, or tcp for real workers.")] = "sim",
     as_json: Json = False,
     **settings: Any,
 ) -> None:

@@ -3,9 +3,10 @@ from typing import Annotated
 
 import typer
 
+from mrsim.cli.common.options import takes
 from mrsim.errors import MrsimError
 
-CodeOption = Annotated[str | None, typer.Option(metavar="NAME|FILE", help="As given to the run.")]
+CodeOption = Annotated[str | None, takes("NAME|FILE", "As given to the run.")]
 
 
 def command(

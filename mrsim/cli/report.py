@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from mrsim.cli.common.options import takes
 from mrsim.errors import MrsimError
 
 _OUTPUT = "A report (.html), a figure (.png, .svg, .pdf), or a trace for Perfetto (.json)."
@@ -11,13 +12,9 @@ _FIGURE = "timeline (the default), rates, path, topology or partitions."
 
 def command(
     trace: Annotated[Path, typer.Argument(help="A trace, from --trace FILE.")],
-    output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help=_OUTPUT)
-    ] = None,
-    figure: Annotated[str | None, typer.Option(metavar="NAME", help=_FIGURE)] = None,
-    story: Annotated[
-        str | None, typer.Option(metavar="TASK", help="Print the life of a task, such as map-3.")
-    ] = None,
+    output: Annotated[Path | None, takes("FILE", _OUTPUT, "-o", "--output")] = None,
+    figure: Annotated[str | None, takes("NAME", _FIGURE)] = None,
+    story: Annotated[str | None, takes("TASK", "Print the life of a task, such as map-3.")] = None,
 ) -> None:
     """Explain a run, and draw it: by default into an HTML file beside the trace."""
     from mrsim.files import writing

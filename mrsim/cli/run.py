@@ -2,7 +2,6 @@ import gc
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from mrsim_tcp.settings import OF_EMULATION
 
 from mrsim.cli.common.guards import guarded
@@ -14,6 +13,7 @@ from mrsim.cli.common.options import (
     Overwrite,
     Params,
     parse_params,
+    takes,
     typed,
     with_settings,
 )
@@ -24,7 +24,7 @@ from mrsim.cli.common.output import print_result, progress_bars
 def command(
     job: JobName,
     inputs: Inputs,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder.")],
+    output: Annotated[Path, takes("DIR", "A new folder.", "--output", "-o")],
     overwrite: Overwrite = False,
     backend: BackendName = "sim",
     param: Params = None,

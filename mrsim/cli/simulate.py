@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from mrsim.cli.common.guards import guarded
-from mrsim.cli.common.options import Json, typed, with_settings
+from mrsim.cli.common.options import Json, takes, typed, with_settings
 from mrsim.cli.common.output import print_result, progress_bars
 from mrsim.settings import DataSettings
 
@@ -15,10 +15,8 @@ _NOT_OFFERED = DataSettings.names() | {
 @with_settings(_NOT_OFFERED)
 def command(
     workload: Annotated[str, typer.Argument(help="sort, grep, wordcount or a workload file.")],
-    input_size: Annotated[str, typer.Option(metavar="SIZE", help="Such as 1TB.")] = "10GB",
-    backend: Annotated[
-        str, typer.Option(metavar="NAME", help="sim, or tcp to emulate it on real workers.")
-    ] = "sim",
+    input_size: Annotated[str, takes("SIZE", "Such as 1TB.")] = "10GB",
+    backend: Annotated[str, takes("NAME", "sim, or tcp to emulate it on real workers.")] = "sim",
     as_json: Json = False,
     **settings: Any,
 ) -> None:

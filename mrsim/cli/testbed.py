@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from mrsim.cli.common.options import takes
 from mrsim.errors import MrsimError
 
 HOSTS = Path("testbed.hosts")
@@ -17,10 +18,10 @@ def command(
         list[str] | None,
         typer.Argument(metavar="-- COMMAND", help="To run on the master. By default a shell."),
     ] = None,
-    machines: Annotated[int, typer.Option(metavar="N", help="Hosts, each with one worker.")] = 4,
-    racks: Annotated[int, typer.Option(metavar="N", help="Racks to divide them among.")] = 2,
-    link: Annotated[str, typer.Option(metavar="RATE", help="Of each host's cable.")] = "200Mbit",
-    uplink: Annotated[str, typer.Option(metavar="RATE", help="Of each rack's.")] = "100Mbit",
+    machines: Annotated[int, takes("N", "Hosts, each with one worker.")] = 4,
+    racks: Annotated[int, takes("N", "Racks to divide them among.")] = 2,
+    link: Annotated[str, takes("RATE", "Of each host's cable.")] = "200Mbit",
+    uplink: Annotated[str, takes("RATE", "Of each rack's.")] = "100Mbit",
 ) -> None:
     """Build a test cluster of network namespaces, run a command on it, and take it down.
 

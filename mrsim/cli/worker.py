@@ -1,27 +1,21 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
+from mrsim.cli.common.options import takes
 from mrsim.errors import MrsimError
 from mrsim.settings import MAX_SLOTS
 
 
 def command(
-    master: Annotated[str, typer.Option(metavar="HOST:PORT", help="As the master printed it.")],
-    key: Annotated[Path, typer.Option(metavar="FILE", help="A copy of the master's --key file.")],
-    rack: Annotated[str | None, typer.Option(metavar="NAME", help="This machine's rack.")] = None,
+    master: Annotated[str, takes("HOST:PORT", "As the master printed it.")],
+    key: Annotated[Path, takes("FILE", "A copy of the master's --key file.")],
+    rack: Annotated[str | None, takes("NAME", "This machine's rack.")] = None,
     slots: Annotated[
-        int | None,
-        typer.Option(
-            min=1, max=MAX_SLOTS, metavar="N", help="Tasks at once. By default one a core."
-        ),
+        int | None, takes("N", "Tasks at once. By default one a core.", min=1, max=MAX_SLOTS)
     ] = None,
-    scratch: Annotated[
-        str | None, typer.Option(metavar="DIR", help="For its files. By default TMPDIR.")
-    ] = None,
+    scratch: Annotated[str | None, takes("DIR", "For its files. By default TMPDIR.")] = None,
     join_timeout_s: Annotated[
-        float, typer.Option(min=0.1, metavar="SECONDS", help="How long to try for the master.")
+        float, takes("SECONDS", "How long to try for the master.", min=0.1)
     ] = 30.0,
 ) -> None:
     """Join a master as a worker, before or during its job, until that master ends."""

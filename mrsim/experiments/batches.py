@@ -17,7 +17,7 @@ from mrsim.experiments.sweep import PlannedRuns, Planner, Sweep
 from mrsim.runtime.backend import Backend
 from mrsim.runtime.parallel import spread
 
-SEEDS_TO_PICK_FROM = 3  # of fewer, none is more typical than another
+SEEDS_TO_PICK_FROM = 3  # with fewer, no seed is more typical than another
 FIRST_TABLES_SHARE = 0.75  # of the time, before the later tables get more seeds
 _SIZES = ("maps", "reduces", "machines", "cluster", "scale")
 
@@ -33,7 +33,7 @@ class Batches:
         workers: RealWorkers | None,
     ) -> None:
         self._design, self._setups, self._sweep, self._workers = design, setups, sweep, workers
-        # Whoever fixes the seeds gets just the runs that they asked for.
+        # Small input is repeated to make it long enough to time, unless --seeds was given.
         modelled = workers.calibrated(setups, may_repeat=not design.counts) if workers else setups
         self._plan = Planner(modelled, simulator, explained=workers is not None)
         self._in_pool = partial(spread, sweeping.make_run, executor=pool)
@@ -56,8 +56,8 @@ class Batches:
         if design.counts:
             self.extend(design.counts)
         else:
-            # The table that answers the question has the first claim on the time. Runs on workers
-            # are few, so an emulation's claim ends at the first look, and real computing has none.
+            # The first table answers the question, so it is settled first. An emulation is slow,
+            # and moves on after the first look. Real jobs are run for all tables together.
             if design.comparisons[1:] and not (self._workers and self._workers.times_jobs):
                 self.extend(dict.fromkeys(self._have, LEAST_SEEDS))
                 most = LOOKS[0] if self._workers else LOOKS[-1]
@@ -83,7 +83,7 @@ class Batches:
         return run_until_settled(self, arms, pairs, criteria, limit_s, most, dict(self._have))
 
     def _seeds_made_already(self) -> Counts:
-        """For the arms of later tables that make the very runs of an arm of the first."""
+        """A later table's arm that equals one of the first table gets its seeds at no cost."""
 
         def runs_of(comparison: Comparison, arm: str) -> tuple[object, ...]:
             setup, calm = self._setups[arm], self._setups[comparison.arms[0].name]

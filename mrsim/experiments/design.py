@@ -152,7 +152,7 @@ def _comparison(written: ComparisonSpec, schema: Schema, choices: dict[str, _Cho
         raise MrsimError(f"The factors make more than {MAX_ARMS:,} arms. Give fewer levels.")
     arms = []
     for chosen in product(*axes.values()):
-        own = reduce(spec.merge, (level.values for level in chosen))  # no factor drops another
+        own = reduce(spec.merge, (level.values for level in chosen))  # unlike `layer`, keeps all
         values = spec.layer(base, own)
         sets_policy = any(key.partition(".")[0] in parts.POLICIES for key in own)
         if values.get("coordinator") is not None and sets_policy:

@@ -119,7 +119,7 @@ class Sweep:
     def simulate(
         self, design: Design, plan: Planner, seeds: dict[str, range], how: How, twice: bool
     ) -> PlannedRuns:
-        """These seeds of each arm. `twice` counts each run again, for real workers to make."""
+        """These seeds of each arm. With `twice`, the progress count includes the real runs."""
         batch = [
             (each, arm.name, seed)
             for each in design.comparisons

@@ -78,7 +78,8 @@ def queue(
         raise MrsimError(f"A checkpoint holds one job, so a queue takes no {flag_of(name)}.")
     count = None if first is None else units.parsed(units.whole(1, MAX_JOBS), first, "--first")
     policy = _sharing(sharing)
-    usual = cache(partial(engine.cluster, chosen))  # settings for an emulation need not suit it
+    # Only made if a real job needs it, since an emulation's settings may not fit real workers.
+    usual = cache(partial(engine.cluster, chosen))
     listed, of_file = read_jobs(jobs, count, chosen, usual, overwrite)
     weights = pool_weights(listed, of_file if pools is None else pools)
     emulated = not engine.simulated and _all_workloads(listed, engine, chosen)
@@ -187,7 +188,7 @@ def _run(
 def _not_yet_alone(
     jobs: list[QueuedJob], results: dict[int, JobResult], undisturbed: bool
 ) -> list[QueuedJob]:
-    """Those that need a run of their own. One that met no job, fault or limit has had it."""
+    """The jobs to run again by themselves. One that ran alone and undisturbed needs no more."""
     again, busy_s = [], -math.inf
     for job, next_s in zip(jobs, [*(job.submitted_s for job in jobs[1:]), math.inf], strict=True):
         result = results[id(job)]

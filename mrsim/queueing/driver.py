@@ -12,14 +12,14 @@ These times count from the queue's start. A job's master and trace count from it
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
 from msgspec.structs import replace
 
-from mrsim.cluster.faults import MAX_FAULT_S, Fault, MasterCrash, duration_s
+from mrsim.cluster.faults import MAX_FAULT_S, Fault, MasterCrash
 from mrsim.cluster.model import Cluster
 from mrsim.core import messages as m
 from mrsim.core.allocator import Allocator, Offer, WorkerLost
@@ -35,7 +35,7 @@ from mrsim.queueing.listing import QueuedJob, own_settings
 from mrsim.runtime.backend import Backend
 from mrsim.runtime.description import Description
 from mrsim.runtime.driver import Driver
-from mrsim.runtime.jobfaults import FaultTimer, surviving
+from mrsim.runtime.jobfaults import FaultTimer, surviving, under_way
 from mrsim.runtime.masters import chosen_policies, instance, master_factory, with_own_state
 from mrsim.runtime.submit import job_spec
 from mrsim.settings import OF_MASTER, Settings
@@ -57,7 +57,7 @@ class ActiveJob:
     started: bool = False  # until then it gets no ticks and no offers
     committed: int = 0
     taken: int = 0  # its count of slots at the last tick
-    asleep_s: float | None = None  # since when it has only waited, and so needs no ticks
+    asleep_s: float | None = None  # set while it only waits for slots, and so gets no ticks
 
 
 QueueMail = list[tuple[ActiveJob, str, m.Order]]  # each order with its job and its worker
@@ -129,7 +129,7 @@ class QueueDriver:
         at_s, beat_s = self.jobs[self._admitted].submitted_s, self.cluster.timing.heartbeat_s
         if self._alone and not self._backend.simulated:
             return 0.0
-        if self._alone:  # as far into a heartbeat as it really came
+        if self._alone:  # as long after a heartbeat as its real submission was
             at_s += max(0, math.ceil((self._roster.now - at_s) / beat_s)) * beat_s
         return at_s + self._startup_s
 
@@ -141,7 +141,7 @@ class QueueDriver:
         submitted_s = now - self._startup_s if self._alone else queued.submitted_s
         share, files = Share(self._roster, self._admitted, queued.pool), ExitStack()
         self._roster.now, self._admitted = now, self._admitted + 1
-        lasting = list(self._faults_under_way(now))
+        lasting = list(under_way(self.faults_begun, now))
         description, store, problem = self._describe(queued, share, lasting), None, ""
         description = fit(description) if fit else description
         if isinstance(queued.work, Plan):
@@ -201,7 +201,7 @@ class QueueDriver:
         """Publish its output, once the backend has stopped its attempts."""
         driver, output = job.driver, None
         driver.close(**details)
-        driver.crash_master()  # let go of it now: a coordinator may be a process of its own
+        driver.crash_master()  # frees it now, since a coordinator may be a process of its own
         trace, end = driver.trace, driver.trace.end
         assert end
         trace.header.faults = tuple(  # on the job's own clock, where a fault can hold that time
@@ -285,7 +285,7 @@ class QueueDriver:
         return mail
 
     def _note_waiting(self, now: float, job: ActiveJob) -> None:
-        """A job does not stall while it has tasks of a kind, and is given no slot for any."""
+        """Time that a job spends waiting for its first slot of a kind does not count as a stall."""
         share, demand = job.share, job.share.demand
         passed_over, job.taken = share.taken == job.taken, share.taken
         if not (demand and passed_over):
@@ -354,13 +354,6 @@ class QueueDriver:
             for job in self._active.values():
                 job.driver.note_fault(now - job.submitted_s, fault, inherited=False)
         return due
-
-    def _faults_under_way(self, now: float) -> Iterator[Fault]:
-        for began in self.faults_begun:
-            if (lasts_s := duration_s(began.fault)) is None:
-                yield began.fault
-            elif (left_s := began.t + lasts_s - now) > 0:
-                yield replace(began.fault, duration_s=min(left_s, lasts_s))
 
     def crash_master(self) -> None:
         """Every job's master goes down. The list of workers and the queue itself survive."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -59,18 +59,21 @@ def faults_for(cluster: Cluster, settings: Settings, previous: Trace | None) -> 
         drawn = draw_faults(cluster, settings.seed, straggler_rate=settings.straggler_rate, **rates)
         return JobFaults((), resolve((*read_faults(settings.faults or ()), *drawn), cluster))
     end_s, began = previous.duration_s, list(previous.of(FaultBegan))
-    inherited = []
-    for record in began:
-        fault = replace(record.fault, at_s=0.0, at_fraction=None)
-        if (lasts_s := duration_s(fault)) is None:
-            inherited.append(fault)
-        elif (left_s := record.t + lasts_s - end_s) > 0:
-            inherited.append(replace(fault, duration_s=left_s))
+    inherited = [replace(f, at_s=0.0, at_fraction=None) for f in under_way(began, end_s)]
     waiting = Counter(previous.faults) - Counter(record.fault for record in began)
     later = [replace(f, at_s=max(0.0, f.at_s - end_s)) if f.at_s else f for f in waiting.elements()]
     # The stragglers are inherited, but each job is a new chance to crash.
     crashes = draw_faults(surviving(cluster, inherited), settings.seed, **rates)
     return JobFaults(tuple(inherited), (*later, *resolve(crashes, cluster)))
+
+
+def under_way(faults: Iterable[FaultBegan], now: float) -> Iterator[Fault]:
+    """Those that have not ended, each with the time that it has left."""
+    for began in faults:
+        if (lasts_s := duration_s(began.fault)) is None:
+            yield began.fault
+        elif (left_s := began.t + lasts_s - now) > 0:
+            yield replace(began.fault, duration_s=min(left_s, lasts_s))
 
 
 def surviving(cluster: Cluster, faults: Iterable[Fault]) -> Cluster:

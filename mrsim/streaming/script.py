@@ -145,7 +145,7 @@ class _RunningScript:
             if wait([step], _LOOK_EVERY_S).done:
                 return
             moved = process.stdout.size_bytes + process.stderr.size_bytes > before
-            # Looks are counted, so that time spent in a yield is not.
+            # Counting looks, and not seconds, leaves out the time that our caller takes.
             still_s = 0 if moved else still_s + _LOOK_EVERY_S
             if timeout_s and still_s >= timeout_s:
                 raise self._failure(

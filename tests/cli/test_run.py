@@ -189,3 +189,14 @@ def test_the_logs_of_every_job_of_a_chain_are_kept():
     first, second = (mrsim.Job(lambda k, v, n=n: print(n) or [(k, v)]) for n in ("one", "two"))
     result = mrsim.run(mrsim.Chain.of(first, second), mrsim.records(["x"]))
     assert result.logs() == {"1/map-0": "one\n", "2/map-0": "two\n"}
+
+
+def test_what_a_job_file_prints_stays_out_of_calibrates_json(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "job.py").write_text("print('loading')\ndef mapper(file, line): yield line, 1\n")
+    (tmp_path / "empty.txt").touch()
+    monkeypatch.setattr(sys, "argv", ["mrsim", "calibrate", "job.py", "empty.txt", "--json"])
+    with pytest.raises(SystemExit, match="The input is empty"):  # before any worker starts
+        main()
+    shown = capfd.readouterr()
+    assert shown.out == "" and "loading" in shown.err and "Calibrating" not in shown.err

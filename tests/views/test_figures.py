@@ -156,3 +156,8 @@ def test_a_figure_is_saved_under_the_home_folder_or_says_why_not(eventful, tmp_p
     assert "<svg" in (tmp_path / "a.svg").read_text("utf-8")
     with pytest.raises(mrsim.MrsimError, match="Cannot write"):
         figure.save("~/nowhere/a.svg")
+
+
+def test_the_pairs_of_a_chain_are_refused_as_such():
+    with pytest.raises(mrsim.MrsimError, match="A chain has several jobs"):
+        mrsim.plot_pairs(mrsim.Chain(lambda: (yield)), mrsim.records(["a"]))

@@ -11,23 +11,22 @@ from mrsim.settings import by_heading, every_setting, flag_of
 
 F = TypeVar("F", bound=Callable[..., None])
 
+
+def takes(metavar: str, help: str, *flags: str, **more: Any) -> Any:
+    """An option with a value. Its flag is the parameter's name, unless `flags` are given."""
+    return typer.Option(*flags, metavar=metavar, help=help, **more)
+
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-BackendName = Annotated[
-    str, typer.Option("--backend", metavar="NAME", help="sim, tcp, local or spark.")
-]
+BackendName = Annotated[str, takes("NAME", "sim, tcp, local or spark.", "--backend")]
 JobName = Annotated[str, typer.Argument(help="A job file, or a built-in job such as wordcount.")]
 Inputs = Annotated[list[str], typer.Argument(metavar="INPUT", help="Files, folders, globs.")]
 Params = Annotated[
-    list[str] | None,
-    typer.Option("--param", "-p", metavar="NAME=VALUE", help="A parameter of the job."),
+    list[str] | None, takes("NAME=VALUE", "A parameter of the job.", "--param", "-p")
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the earlier output.")]
-Processes = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="Runs at once. By default one to a core.")
-]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Spread the runs over a Dask cluster.")
-]
+Processes = Annotated[int | None, takes("N", "Runs at once. By default one to a core.", min=1)]
+Scheduler = Annotated[str | None, takes("ADDRESS", "Spread the runs over a Dask cluster.")]
 
 
 def with_settings(without: Container[str] = ()) -> Callable[[F], F]:
