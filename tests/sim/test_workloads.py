@@ -51,7 +51,7 @@ def doubled(key, line):
 
 @pytest.mark.parametrize("where", [{"backend": "local"}, {"backend": "sim", "scale": 1000}])
 def test_a_saved_profile_scales_a_real_job_up(tmp_path, where):
-    (tmp_path / "in.txt").write_text("".join(f"{n % 500} {n:090}\n" for n in range(4000)))
+    (tmp_path / "in.txt").write_bytes(b"".join(b"%d %090d\n" % (n % 500, n) for n in range(4000)))
     path, shape = tmp_path / "job.toml", {"maps": 4, "reduces": 4}
     real = mrsim.run(mrsim.Job(doubled), tmp_path / "in.txt", save_workload=path, **shape | where)
     workload = load_workload(path)

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -246,7 +247,10 @@ class HandRun:
                     "coordinator.py, and drive that."
                 )
             given = f"{file}:{given.__name__}"
-        return "", f"HERE / {Path(os.path.relpath(Path(given).expanduser(), folder)).as_posix()!r}"
+        path = Path(given).expanduser().absolute()
+        with suppress(ValueError):  # on Windows, no relative path leads to another drive
+            path = Path(os.path.relpath(path, folder))
+        return "", f"HERE / {path.as_posix()!r}"
 
     # Steps
 
