@@ -78,8 +78,9 @@ class RunningTask:
         return self._log
 
     def __enter__(self) -> Self:
-        # Millions of small lists are made, and looking for cycles among them is wasted.
-        self.cleanup.enter_context(few_collections((100_000,)))
+        # The buffers hold millions of lists and no cycle, so old objects are seldom looked at. New
+        # ones are, since a mapper may leave a large cycle behind for every record.
+        self.cleanup.enter_context(few_collections((5000, 20, 100)))
         with _lock:
             if not _running:
                 sys.stdout = _LoggedStream(sys.stdout, _find_task)
