@@ -7,6 +7,7 @@ own comparison first.
 
 import math
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import Any
 from zlib import crc32
 
@@ -14,6 +15,7 @@ from mrsim.usercode.errors import RecordError, brief
 
 SortKey = Callable[[Any], Any] | None  # a `key=` for sorting; None is Python's own comparison
 PLAIN = frozenset({str, int, bytes, bool, type(None)})  # types that need no second look
+_BATCH = 512  # keys hashed at a time, so that they stay in the processor's cache
 
 
 def canonical(key: Any) -> Any:
@@ -104,9 +106,19 @@ def stable_hash(key: Any) -> int:
     return crc32(b"%x" % int(key))
 
 
+def _stable_hashes(keys: list[Any]) -> list[int]:
+    """`stable_hash` of each key. Keys that are alike need no Python call each."""
+    try:
+        return list(map(crc32, map(str.encode, keys)))
+    except (TypeError, UnicodeEncodeError):  # not all ordinary strings
+        pass
+    if set(map(type, keys)) == {tuple} and set(map(len, keys)) == {width := len(keys[0])} != {0}:
+        columns = [_stable_hashes(list(map(itemgetter(n), keys))) for n in range(width)]
+        return list(map(crc32, map((b"%d," * width).__mod__, zip(*columns, strict=True))))
+    return list(map(stable_hash, keys))
+
+
 def hash_partitions(keys: list[Any], reduces: int) -> list[int]:
     """The paper's `hash(key) mod R`, for each key."""
-    try:
-        return [code % reduces for code in map(crc32, map(str.encode, keys))]
-    except (TypeError, UnicodeEncodeError):  # not all ordinary strings
-        return [code % reduces for code in map(stable_hash, keys)]
+    batches = (keys[start : start + _BATCH] for start in range(0, len(keys), _BATCH))
+    return [code % reduces for batch in batches for code in _stable_hashes(batch)]

@@ -6,6 +6,7 @@ import math
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, MappingView, Set
+from json.encoder import encode_basestring
 from typing import IO, Any
 
 from mrsim.errors import MrsimError
@@ -13,7 +14,7 @@ from mrsim.usercode.errors import RecordError
 
 Writer = Callable[[Iterator[tuple[Any, Any]], IO[bytes]], object]
 _FLUSH_CHARS = 64 * 1024
-_SHORT = 5  # items
+_SHORT = 20  # items
 _STRICT = {"NaN": "null", "Infinity": "1e999"}  # JSON has neither word
 _STRING_OR_WORD = re.compile(r'"(?:[^"\\]++|\\.)*+"|NaN|Infinity')
 
@@ -89,8 +90,8 @@ def _float_json(number: float) -> str:
     return repr(number) if math.isfinite(number) else _encode(number)
 
 
-_SCALARS: dict[type, Callable[[Any], str]] = {str: _encode, int: repr, float: _float_json}
-_KEYS = {str: _encode}
+_KEYS: dict[type, Callable[[Any], str]] = {str: encode_basestring}
+_SCALARS = _KEYS | {int: repr, float: _float_json}
 
 
 def to_json(value: Any) -> str:

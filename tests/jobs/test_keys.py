@@ -55,6 +55,13 @@ def test_equal_keys_share_a_rank_and_a_partition(key, reduces):
     assert hash_partitions([one], reduces) == hash_partitions([other, None], reduces)[:1]
 
 
+@settings(seeded, max_examples=60)
+@given(st.lists(st.tuples(st.text("ab\ud800"), keys)) | st.lists(keys), st.integers(1, 50))
+def test_a_keys_partition_does_not_depend_on_the_keys_beside_it(some, reduces):
+    some = list(map(canonical, some))
+    assert hash_partitions(some, reduces) == [stable_hash(key) % reduces for key in some]
+
+
 @seeded
 @given(st.lists(keys, max_size=6))
 def test_pythons_order_is_the_documented_one_where_it_exists(some):
