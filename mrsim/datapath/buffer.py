@@ -3,14 +3,16 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from gc import get_referents
 from itertools import chain, islice, repeat
+from operator import length_hint
 from typing import Any, NamedTuple
 
 from mrsim.datapath.calls import apply, as_pair, changed_key, combine_each, title
 from mrsim.datapath.keys import PLAIN, canonical, holds_nan
 from mrsim.datapath.partitions import sort_for
 from mrsim.datapath.runs import Groups, Singles
-from mrsim.datapath.values import FIXED_SIZE, OBJECT_BYTES, snapshot
+from mrsim.datapath.values import CONTAINER_BYTES, FIXED_SIZE, OBJECT_BYTES, snapshot
 from mrsim.jobs.context import pulsing
 from mrsim.jobs.job import Function, Job, Pair, whole_task
 from mrsim.usercode.errors import brief, failure
@@ -19,9 +21,8 @@ from mrsim.usercode.variables import ATOMS
 _STRIDE = 2048  # pairs taken at a time
 _KEY_BYTES = 200  # a dict's entry, a list and a short key
 _POINTER_BYTES = 9
-_EARLY_BYTES = 1_000_000  # of new containers and objects, between two early combines
+_EARLY_BYTES = 1_000_000  # of new containers and objects, before the first early combine
 _EARLY_VALUES = 32  # a key with fewer is not worth a call of the combiner yet
-_MAX_WIDTH = 8  # of the tuples that `_take_numbers` takes, so that a stride of them is small
 _NOTHING = object()
 
 
@@ -35,11 +36,12 @@ class Repeated(NamedTuple):
 class Buffer:
     """The pairs that a mapper has emitted. Most of a job's time is spent here.
 
-    `_take` handles any pair. `_tally`, `_take_loose` and `_take_numbers` are shortcuts for three
-    common kinds of stream: counts, sorts and means. Each ends at the first pair that does not fit.
+    `_take` handles any pair. `_tally`, `_take_loose` and `_take_flat` are shortcuts for three
+    common kinds of stream: counts, sorts and small records. Each ends at the first pair that
+    does not fit.
 
     Pairs are held in a dict of lists, `groups`. The shortcuts and the combiner leave theirs in
-    cheaper forms, `_counts`, `_listed` and `_numbers`, which join the dict when it is next used.
+    cheaper forms, `_counts` and `_listed`, which join the dict when it is next used.
     """
 
     def __init__(
@@ -53,17 +55,17 @@ class Buffer:
         self._counts: Counter[str] = Counter()  # of the latest pairs, whose value is `_counted`
         self._counted: Any = None
         self._listed: Groups = [], []
-        self._numbers: dict[str, list[Any]] = {}  # the items of the latest tuples, end to end
-        self._width = 0  # of those tuples, or 0 while `_take_numbers` is not in use
-        self._early = early
+        self._shape: tuple[type, int] | None = None  # of the latest value, if it is a container
+        self._crowded: list[list[Any]] = []  # the lists of values that `combine_early` will take
+        # Keys by the id of their list. A pair may say True where its group's key is 1.
+        self._key_of: dict[int, Any] = {}
         # How many more bytes of containers and objects to take before `combine_early` is due.
         self._early_bytes = _EARLY_BYTES if early else sys.maxsize
 
     def __len__(self) -> int:
         listed = self._listed[1]
         in_lists = len(listed) if isinstance(listed, Singles) else sum(map(len, listed))
-        tuples = self._width and sum(map(len, self._numbers.values())) // self._width
-        return sum(map(len, self._groups.values())) + self._counts.total() + in_lists + tuples
+        return sum(map(len, self._groups.values())) + self._counts.total() + in_lists
 
     @property
     def groups(self) -> dict[Any, list[Any]]:
@@ -80,17 +82,15 @@ class Buffer:
 
     def fill(self, pairs: Iterator[Any]) -> bool:
         """Take pairs until the buffer is full or due to combine (True), or they run out (False)."""
-        while not self.is_full() and self._early_bytes > 0:
-            if self._width:
-                if not self._take_numbers(pairs):
-                    return False
-                continue
+        while not self.is_full() and (self._early_bytes > 0 or not self._crowded):
             size_before = self.size_bytes
-            last = self._take(islice(pairs, _STRIDE))
+            stride = self._take_flat(pairs, *self._shape) if self._shape else islice(pairs, _STRIDE)
+            last = self._take(stride)
             if last is None:
                 return False
             self.size_bytes += _STRIDE * _POINTER_BYTES
             key, value = last
+            self._shape = (type(value), len(value)) if type(value) in CONTAINER_BYTES else None
             repetitive = self.size_bytes - size_before < _STRIDE * 160
             kind = type(key)
             if repetitive and kind is str and len(key) < 256 and type(value) in ATOMS:
@@ -98,8 +98,6 @@ class Buffer:
             elif not size_before and not self._grouped and self._are_distinct(kind):
                 other = self._take_loose(pairs, kind)
             else:
-                if self._early and kind is str and _is_a_few_numbers(value):
-                    self._width = len(value)
                 continue
             if not other and not self.is_full():
                 return False
@@ -152,6 +150,8 @@ class Buffer:
                 else:
                     value, size_bytes = snapshot(value)
                     compound_bytes += size_bytes
+                    if len(values) == _EARLY_VALUES:
+                        self._crowded.append(values)
             values.append(value)
             if room < compound_bytes:
                 break
@@ -220,45 +220,48 @@ class Buffer:
         self.size_bytes = self.limit_bytes - room
         return [] if pair is _NOTHING else [pair]
 
-    def _take_numbers(self, pairs: Iterator[Any]) -> bool:
-        """Take a stride of tuples of numbers, such as (sum, count). False if there was no pair.
+    def _take_flat(self, pairs: Iterator[Any], kind: Any, width: int) -> Iterator[Any]:
+        """Start a stride with containers of one type and length that hold only numbers and strings.
 
-        Only the numbers are kept. The tuples are made again just before the combiner needs them,
-        which is quicker than fetching the first ones from all over memory.
+        This does what `snapshot` would, but without the call, which costs more than the copy.
+        Returns the rest of the stride.
         """
-        numbers, find, width = self._numbers, self._numbers.get, self._width
-        pair: Any = _NOTHING
-        for pair in islice(pairs, _STRIDE):
-            if type(pair) is tuple and len(pair) == 2:
-                key, value = pair
-                if type(key) is str and type(value) is tuple and len(value) == width:
-                    for item in value:
-                        if type(item) is not int and type(item) not in FIXED_SIZE:
-                            break
-                    else:
-                        if (held := find(key)) is not None:
-                            held += value
-                            continue
-                        numbers[key] = list(value)
-                        self.size_bytes += _KEY_BYTES + len(key)
-                        if self.is_full():
-                            break
+        find, each_bytes = self.groups.get, CONTAINER_BYTES[kind] + OBJECT_BYTES * width
+        room = self.limit_bytes - self.size_bytes - _STRIDE * each_bytes  # for keys and strings
+        keys_bytes = text_bytes = 0
+        turns, other = repeat(pairs, _STRIDE - 1), []  # `turns` counts pairs more cheaply than `+=`
+        for pair in map(next, turns):
+            try:
+                key, value = pair if type(pair) is tuple else ()
+                values = find(key)
+            except (TypeError, ValueError):
+                value = None
+            if type(value) is kind and len(value) == width:
+                size_bytes = text_bytes
+                for item in get_referents(value) if kind is dict else value:
+                    if type(item) is int:
                         continue
-            self._take([pair])
+                    if type(item) is str:
+                        size_bytes += len(item)
+                    elif type(item) not in FIXED_SIZE:
+                        break
+                else:
+                    if size_bytes < room:
+                        if values is None:
+                            values, key_bytes = self._admit(key)
+                            room, keys_bytes = room - key_bytes, keys_bytes + key_bytes
+                        elif len(values) == _EARLY_VALUES:
+                            self._crowded.append(values)
+                        values.append(value if kind is tuple else value.copy())
+                        text_bytes = size_bytes
+                        continue
+            other.append(pair)
             break
-        if pair is _NOTHING:
-            return False
-        stride_bytes = _STRIDE * OBJECT_BYTES * (width + 1)
-        self.size_bytes += stride_bytes
-        self._early_bytes -= stride_bytes
-        return True
-
-    def _remake_tuples(self, key: Any) -> list[Any]:
-        """Take a key's values out of `_numbers`."""
-        held = self._numbers.get(key, [])
-        tuples = list(zip(*[iter(held)] * self._width, strict=True))
-        held.clear()
-        return tuples
+        left = length_hint(turns) + 1
+        compound_bytes = (_STRIDE - left - len(other)) * each_bytes + text_bytes
+        self.size_bytes += keys_bytes + compound_bytes
+        self._early_bytes -= compound_bytes
+        return chain(other, islice(pairs, left))
 
     def _settle(self) -> None:
         """Move every pair into the dict."""
@@ -274,14 +277,12 @@ class Buffer:
                 known += [value] * times
                 self.size_bytes -= _KEY_BYTES + len(key)  # it was counted twice
         self._counts.clear()
-        for key in self._numbers:
-            if tuples := self._remake_tuples(key):
-                groups.setdefault(key, []).extend(tuples)
-        self._numbers, self._width = {}, 0
 
     def _admit(self, key: Any) -> tuple[list[Any], int]:
-        """The list of values for a new key that is not a string, and the bytes that it takes."""
+        """The list of values for a new key, and the bytes that the key takes."""
         kind = type(key)
+        if kind is str:
+            return self._groups.setdefault(key, []), _KEY_BYTES + len(key)
         if kind not in PLAIN and not (kind is tuple and PLAIN.issuperset(map(type, key))):
             key = canonical(key)
             self.any_nan = self.any_nan or holds_nan(key)
@@ -293,27 +294,37 @@ class Buffer:
         if isinstance(job.combiner, whole_task):
             self._combine_all(job.combiner, job)
             return
+        was_full = self.is_full()
         self._listed, size_bytes = combine_each(job.combiner, self._drain())
-        keys = self._listed[0]
-        size_bytes += sum([len(key) if type(key) is str else snapshot(key)[1] for key in keys])
-        self.size_bytes = size_bytes + len(keys) * _KEY_BYTES
+        if was_full:  # else the map has ended, and the size no longer matters
+            keys = self._listed[0]
+            size_bytes += sum([len(key) if type(key) is str else snapshot(key)[1] for key in keys])
+            self.size_bytes = size_bytes + len(keys) * _KEY_BYTES
 
-    def combine_early(self, combiner: Function) -> None:
+    def combine_early(self, combiner: Function) -> int:
         """Combine the keys that have many values, while those are still in the processor's cache.
 
-        The size of what this frees is not known, so the estimate only grows until `combine`.
+        Returns how many values fewer there are. The size of what this frees is not known, so the
+        estimate only grows until `combine`.
         """
-        groups, least = self._groups if self._width else self.groups, _EARLY_VALUES * self._width
-        crowded = [key for key, values in groups.items() if len(values) >= _EARLY_VALUES]
-        crowded += [key for key, held in self._numbers.items() if len(held) >= least]
-        given = ((k, groups.pop(k, []) + self._remake_tuples(k)) for k in dict.fromkeys(crowded))
+        groups, key_of = self.groups, self._key_of
+        new = islice(reversed(groups.items()), len(groups) - len(key_of))
+        key_of |= {id(values): key for key, values in new}
+        crowded = {key_of[id(values)]: values for values in self._crowded}
+        self._crowded.clear()
+        fewer = sum(map(len, crowded.values()))
+        given = ((key, values.copy()) for key, values in crowded.items())
         made, made_bytes = combine_each(combiner, given)
-        groups.update(_each_group(made))
+        for key, values in _each_group(made):
+            crowded.pop(key)[:] = values
+            fewer -= len(values)
+        for key, values in crowded.items():  # the combiner left nothing of these
+            del groups[key], key_of[id(values)]
         self.size_bytes += made_bytes
         # The wait grows with the work done here, so that the total stays in proportion to the
-        # input, even if the keys are many or the combiner's values keep growing.
-        keys = max(len(groups), len(self._numbers))
-        self._early_bytes = _EARLY_BYTES + 8 * made_bytes + 4 * keys * _KEY_BYTES
+        # input, even if the combiner's values keep growing.
+        self._early_bytes = 4 * made_bytes
+        return fewer
 
     def _drain(self) -> Iterator[Pair]:
         """Hand over each key with its values, and keep no hold on them."""
@@ -323,6 +334,7 @@ class Buffer:
             groups[key] += one * counts.pop(key)
         keys, lists = list(groups), list(reversed(groups.values()))
         groups.clear()
+        self._crowded, self._key_of = [], {}
         return chain(
             zip(keys, map(list.pop, repeat(lists)), strict=False),
             zip(counts, map(one.__mul__, counts.values()), strict=True),
@@ -342,11 +354,6 @@ class Buffer:
             raise failure(error, title("combiner", combiner), function="combiner") from None
         self._groups = {key: made[key] for key in keys if key in made}
         self.size_bytes = combined.size_bytes
-
-
-def _is_a_few_numbers(value: Any) -> bool:
-    fits = type(value) is tuple and len(value) <= _MAX_WIDTH
-    return fits and FIXED_SIZE.issuperset(map(type, value))
 
 
 def _each_group(listed: Groups) -> Iterator[Pair]:

@@ -270,12 +270,14 @@ class _MapOutput:
             if more and feed.taken() == taken:
                 # Combining what an endless loop emits is no progress.
                 self._task.pulse = lambda: None
-            held, before = len(buffer), held
-            self.emitted += held - before
             full = buffer.is_full()
             if combiner and more and not full:
-                buffer.combine_early(combiner)
-            elif combiner and held:
+                self.emitted += buffer.combine_early(combiner)
+                self._task.pulse = feed.pulse
+                continue
+            held, before = len(buffer), held
+            self.emitted += held - before
+            if combiner and held:
                 buffer.combine(job)
             self._task.pulse = feed.pulse
             held = len(buffer)

@@ -12,7 +12,7 @@ from mrsim.usercode.variables import ATOMS, PROTOCOL
 
 OBJECT_BYTES = 56  # about what Python spends on a small object and a pointer to it
 FIXED_SIZE = ATOMS - {str, bytes}  # the types that count as OBJECT_BYTES, whatever their value
-_CONTAINER_BYTES: dict[type, int] = {tuple: 56, list: 72, dict: 200, set: 220}
+CONTAINER_BYTES: dict[type, int] = {tuple: 56, list: 72, dict: 200, set: 220}
 _MAX_DEPTH = 20
 _UNPICKLABLE = (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError)
 
@@ -71,8 +71,8 @@ def snapshot(value: Any, seen: set[int] | None = None, depth: int = 0) -> tuple[
     `seen` and `depth` are given for a part of a larger value.
     """
     kind = type(value)
-    if kind in _CONTAINER_BYTES:
-        size_bytes = _CONTAINER_BYTES[kind] + OBJECT_BYTES * len(value)
+    if kind in CONTAINER_BYTES:
+        size_bytes = CONTAINER_BYTES[kind] + OBJECT_BYTES * len(value)
         # A dict's referents are its values, and also its keys unless they are all strings.
         for item in get_referents(value) if kind is dict else value:
             if type(item) is int:
@@ -110,7 +110,7 @@ def _copy_nested(value: Any, seen: set[int], depth: int) -> tuple[Any, int]:
     kind = type(value)
     if kind is set or depth > _MAX_DEPTH:
         raise _NeedsPickle
-    size_bytes = _CONTAINER_BYTES[kind] + OBJECT_BYTES * len(value)
+    size_bytes = CONTAINER_BYTES[kind] + OBJECT_BYTES * len(value)
     copy: Any = value.copy() if kind is dict else list(value)
     for at, item in value.items() if kind is dict else enumerate(value):
         if type(at) is str:

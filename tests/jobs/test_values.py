@@ -174,6 +174,56 @@ def test_tuples_of_numbers_come_back_as_they_were_and_in_order(bursts, memory):
     assert result.counters["map_output_records"] == len(emitted)
 
 
+flat_or_not = [(1, "ab"), (2.5, b"xyz"), (1, [2]), [1, None], [1], {"a": "text", "b": 1}, 7, "word"]
+flat_or_not += [{"a": 1, "b": bytearray(2)}, {1: 2, "long key": 3}, {"a": 1, (2,): 3}]
+
+
+@settings(max_examples=100)
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["a", 1, 1.0, True, (1, "a"), Point(True, "a"), float("nan")]),
+            st.sampled_from(flat_or_not),
+            st.sampled_from([tuple, Point._make]),
+            st.integers(1, 12),
+        ),
+        max_size=12,
+    )
+)
+def test_the_shortcut_for_flat_values_holds_and_weighs_what_the_general_way_does(bursts):
+    emitted = [kind((key, value)) for key, value, kind, times in bursts for _ in range(times)]
+    short, general = buffer.Buffer(), buffer.Buffer()
+    general._take(emitted)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(buffer, "_STRIDE", 5)
+        for start in range(0, len(emitted) - 4, 5):
+            kind = (tuple, list, dict)[start % 3]
+            short._take(short._take_flat(iter(emitted[start:]), kind, 2))
+        short._take(emitted[len(emitted) // 5 * 5 :])
+    own, copied = {}, {}
+    layout([value for _, value in emitted], own)
+    assert layout(short.groups, copied) == layout(general.groups, {})
+    assert not own.keys() & copied.keys()
+    if not any(isinstance(value, int | str) for _, value in emitted):  # a repeat of these is free
+        assert short.size_bytes == general.size_bytes
+
+
+def test_an_early_combiner_is_given_the_key_as_it_was_first_emitted():
+    def mapper(*_):
+        reused = {}
+        for n in range(20_000):
+            reused["n"] = n
+            yield (True if n else 1.0, "a"), reused
+
+    def combiner(key, given):
+        mrsim.count(repr(key))
+        yield key, {"n": sum(each["n"] for each in given)}
+
+    result = mrsim.run(mrsim.Job(mapper, combiner=combiner), mrsim.records(["a"]), backend="local")
+    assert list(result.pairs()) == [((1.0, "a"), {"n": sum(range(20_000))})]
+    assert result.counters["(1.0, 'a')"] > 2 and "(True, 'a')" not in result.counters
+
+
 def counters_of(values, combiner):
     def counting(key, given):
         assert given
