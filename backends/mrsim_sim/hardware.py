@@ -130,9 +130,12 @@ class Copy(Flow):
         for machine in disks:
             uses[machine.disk] = uses.get(machine.disk, 0.0) + 1.0
         for source, target in pairwise(path):
-            for link, share in hardware.topology.route(source.spec, target.spec).items():
-                uses[link] = uses.get(link, 0.0) + share
-            crossings += source.rack != target.rack
+            route = hardware.topology.route(source.spec, target.spec)
+            if source is not path[0]:  # it may cross a link again
+                route = {link: uses.get(link, 0.0) + share for link, share in route.items()}
+            uses |= route
+            if source.rack != target.rack:
+                crossings += 1.0
         Flow.__init__(self, hardware.flows, size, uses, meter, crossings)
 
     def check(self, suspects: Sequence[int]) -> None:

@@ -126,7 +126,9 @@ class ModelWork(Work):
         return self._splits[index]
 
     def partition_bytes(self, sources: Iterable[Attempt], partition: int) -> float:
-        read = sum([self._splits[source.task.index] for source in sources])
+        read = 0
+        for source in sources:  # there is mostly one, for which `sum` would be slow
+            read += self._splits[source.task.index]
         return read * self._workload.shuffle_ratio * self._shares[partition]
 
     def partition_share(self, partition: int) -> float:

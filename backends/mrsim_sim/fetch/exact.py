@@ -1,6 +1,7 @@
 """A reducer's fetch in the exact model: one flow from each source's disk to its own."""
 
 from collections import deque
+from collections.abc import Collection
 from functools import partial
 
 from mrsim.core.steps import Fetch
@@ -26,7 +27,7 @@ class ExactFetch:
         self._hardware, self._work, self._machine, self._step = hardware, work, machine, step
         self.failed: list[int] = []  # positions in the log
         self._waiting = deque(step.sources())
-        self._active: dict[Operation, int] = {}  # with how many outputs each carries
+        self._active: dict[str, tuple[Operation, Collection[int]]] = {}  # by source, with positions
         self._copied = 0
         self._request = Delay(hardware.env, hardware.cluster.latency_s)
 
@@ -35,29 +36,30 @@ class ExactFetch:
         self._request.start(self._start_copies)
 
     def cancel(self) -> None:
-        for operation in self._active or [self._request]:
+        for operation in [copy for copy, _ in self._active.values()] or [self._request]:
             operation.cancel()
 
     def progress(self) -> float:
-        under_way = sum(copy.progress() * count for copy, count in self._active.items())
+        under_way = sum(copy.progress() * len(found) for copy, found in self._active.values())
         return (self._copied + under_way) / len(self._step.wanted)
 
     def _start_copies(self, _: bool = True) -> None:
         hardware, work = self._hardware, self._work
         while self._waiting and len(self._active) < hardware.cluster.parallel_fetches:
-            name, wanted = self._waiting.popleft()
+            name, found = self._waiting.popleft()
             source = hardware.by_name.get(name)
             there = (
                 self._stored[source] if source and hardware.reaches(self._machine, source) else ()
             )
-            found = {position: output for position, output in wanted.items() if output in there}
-            if len(found) < len(wanted):
-                self.failed += wanted.keys() - found
+            for position, output in found.copy().items():
+                if output not in there:
+                    self.failed.append(position)
+                    del found[position]
             if source and found:
                 size = work.partition_bytes(found.values(), self._step.attempt.task.index)
                 copy = self._copy(source, size * work.scaling.shuffle)
-                self._active[copy] = len(found)
-                copy.start(partial(self._ended, copy, list(found)))
+                self._active[name] = copy, found
+                copy.start(partial(self._ended, name))
         if not self._active:
             self._resume(True)
 
@@ -69,8 +71,8 @@ class ExactFetch:
             return Flow(hardware.flows, size, {hardware.topology.in_place: 1.0}, "shuffle")
         return hardware.download(machine, source, size, "shuffle")
 
-    def _ended(self, copy: Operation, positions: list[int], worked: bool) -> None:
-        del self._active[copy]
+    def _ended(self, name: str, worked: bool) -> None:
+        _, positions = self._active.pop(name)
         if worked:
             self._copied += len(positions)
         else:

@@ -33,31 +33,32 @@ class ExactFlows(Flows):
     def start(self, flow: Flow) -> None:
         self.active[flow] = None
         self._open += 1
-        for resource, times in flow.uses.items():
+        flow.limit, flow.end_s, flow.loads = None, math.inf, tuple(flow.uses.items())
+        for resource, times in flow.loads:
             resource.flows[flow] = times
             resource.streams += times
             self._changed[resource] = None
         self.env.before_moving_on = self.settle
 
     def stop(self, flow: Flow, left: float) -> None:
-        rate = flow.rate
+        rate, limit = flow.rate, flow.limit
         size = self._retire(flow, left)
-        for resource, times in flow.uses.items():
+        for resource, times in flow.loads:
             resource.carried += size * times
             del resource.flows[flow]
             if not resource.flows:  # so that rounding errors do not add up
                 resource.load, resource.streams, resource.is_limit = 0.0, 0.0, False
                 continue
-            if flow.limit:
-                resource.load -= rate * times
-            else:
+            if limit is None:
                 resource.streams -= times
+            else:
+                resource.load -= rate * times
             self._changed[resource] = None
-        self._open -= not flow.limit
+        self._open -= limit is None
         self.env.before_moving_on = self.settle
 
     def set_capacity(self, resource: Resource, capacity: float) -> None:
-        limits = (flow.limit for flow in resource.flows if flow.limit)
+        limits = dict.fromkeys(flow.limit for flow in resource.flows if flow.limit)
         self._changed |= self._open_flows(limits)
         resource.capacity, resource.load = capacity, 0.0
         self.env.before_moving_on = self.settle
@@ -71,23 +72,23 @@ class ExactFlows(Flows):
         if self.active and (next_s := min(map(_END_S, self.active))) < math.inf:
             self._alarm = self.env.after(max(0.0, next_s - self.env.now), self._finish, next_s)
 
-    def _open_flows(self, changed: Iterable[Resource]) -> dict[Resource, None]:
-        """Open the flows that depend on these resources. Returns those and all that they use."""
-        reached = dict.fromkeys(changed)
+    def _open_flows(self, reached: dict[Resource, None]) -> dict[Resource, None]:
+        """Open the flows that depend on these resources. Adds all that they use, and returns it."""
         limits = [resource for resource in reached if resource.is_limit]
-        for limit in limits:  # the list grows
+        for limit in limits:
             limit.is_limit = False
+        for limit in limits:  # the list grows
             for flow in limit.flows:
                 if flow.limit is limit:
                     flow.limit, rate = None, flow.rate
                     self._open += 1
-                    for resource, times in flow.uses.items():
+                    for resource, times in flow.loads:
                         resource.load -= rate * times
                         resource.streams += times
-                        if resource not in reached:
-                            reached[resource] = None
-                            if resource.is_limit:
-                                limits.append(resource)
+                        reached[resource] = None
+                        if resource.is_limit:
+                            resource.is_limit = False
+                            limits.append(resource)
         return reached
 
     def _fill(self, resources: Iterable[Resource]) -> None:
@@ -103,10 +104,10 @@ class ExactFlows(Flows):
                 continue
             fastest, its_limit = level * (1 + 1e-9), None
             for flow in full.flows:
-                if flow.limit and flow.rate > fastest:
+                if flow.rate > fastest and flow.limit is not None:
                     fastest, its_limit = flow.rate, flow.limit
             if its_limit:
-                for entry in _levels(self._open_flows([its_limit])):
+                for entry in _levels(self._open_flows({its_limit: None})):
                     heappush(levels, entry)
             else:
                 self._limit(full, level)
@@ -114,15 +115,16 @@ class ExactFlows(Flows):
     def _limit(self, full: Resource, rate: float) -> None:
         now, full.is_limit = self.env.now, True
         for flow in full.flows:
-            if not flow.limit:
+            if flow.limit is None:
                 flow.limit = full
                 self._open -= 1
-                for resource, times in flow.uses.items():
+                for resource, times in flow.loads:
                     resource.load += rate * times
                     resource.streams -= times
                 left = flow.left - flow.rate * (now - flow.since_s)
-                flow.left, flow.since_s, flow.rate = left if left > 0.0 else 0.0, now, rate
-                flow.end_s = now + flow.left / rate if rate > 0.0 else math.inf
+                flow.left = left = left if left > 0.0 else 0.0
+                flow.since_s, flow.rate = now, rate
+                flow.end_s = now + left / rate if rate > 0.0 else math.inf
 
     def _finish(self, end_s: float) -> None:
         self._alarm = None

@@ -3,7 +3,6 @@
 `exact.py` and `merged.py` are the two ways to find their rates.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
@@ -36,9 +35,14 @@ class Flow:
     """Bytes that pass through all of their resources at one rate."""
 
     __slots__ = (
-        "amount", "crossings", "end_s", "flows", "left", "limit", "meter", "rate", "resume",
-        "since_s", "slot", "streams", "uses",
+        "amount", "crossings", "end_s", "flows", "left", "limit", "loads", "meter", "rate",
+        "resume", "since_s", "slot", "streams", "uses",
     )  # fmt: skip
+
+    # The exact model sets these when the flow starts.
+    limit: Resource | None  # what holds it back
+    loads: tuple[tuple[Resource, float], ...]  # the items of `uses`, which it goes through often
+    end_s: float
 
     def __init__(
         self, flows: "Flows", amount: float, uses: Uses, meter: str = "", crossings: float = 0.0
@@ -46,9 +50,8 @@ class Flow:
         self.flows, self.uses, self.meter = flows, uses, meter
         self.crossings = crossings  # from one rack to another, for each byte
         self.amount = self.left = amount  # `left` is as of `since_s`
-        self.rate, self.since_s, self.end_s = 0.0, 0.0, math.inf
+        self.rate = self.since_s = 0.0
         self.streams = 1.0  # how many fair shares it gets
-        self.limit: Resource | None = None  # in the exact model, what holds it back
         self.slot = -1  # its place in the merged model's arrays
 
     def start(self, resume: Resume) -> None:
