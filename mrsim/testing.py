@@ -29,6 +29,7 @@ from mrsim.runtime.masters import inside
 from mrsim.trace.retelling import in_words, section
 
 __all__ = ["Harness", "replay"]
+__tracebackhide__ = True  # pytest then shows the line of the test, and none of this file
 
 EVENTS_SHOWN = 12
 
@@ -77,7 +78,6 @@ class Harness:
 
     def send(self, *events: m.Event) -> list[m.Command]:
         """Any events, at the time `now`."""
-        __tracebackhide__ = True
         return [command for event in events for command in self._send(event)]
 
     def heartbeat(
@@ -90,7 +90,6 @@ class Harness:
         reduce_slots: int | None = None,
     ) -> list[m.Command]:
         """By default it lists what the worker has been given, and is otherwise like its last."""
-        __tracebackhide__ = True
         last = self._beats.get(worker) or m.Heartbeat(worker, 1, "r0", 1, 1, ())
         if incarnation is not None and incarnation > last.incarnation:
             self._held = {a: None for a in self._held if self._sent_to[a] != worker}
@@ -108,12 +107,10 @@ class Harness:
         return self._send(beat)
 
     def tick(self) -> list[m.Command]:
-        __tracebackhide__ = True
         return self._send(m.Tick())
 
     def wait(self, seconds: float, silent: str | Iterable[str] = ()) -> list[m.Command]:
         """Let time pass, with Ticks, and with heartbeats from each worker that is not silent."""
-        __tracebackhide__ = True
         quiet = {silent} if isinstance(silent, str) else set(silent)
         for name in sorted(quiet - self._beats.keys()):
             raise MrsimError(f"{name!r} has sent no heartbeat yet, so it cannot fall silent.")
@@ -131,26 +128,21 @@ class Harness:
     def done(
         self, attempt: Attempt | str, counters: dict[str, int] | None = None
     ) -> list[m.Command]:
-        __tracebackhide__ = True
         return self._send(m.Done(*self._sender(attempt), counters or {}))
 
     def failed(
         self, attempt: Attempt | str, error: str = "ValueError", by_user: bool = True
     ) -> list[m.Command]:
-        __tracebackhide__ = True
         return self._send(m.Failed(*self._sender(attempt), error, by_user))
 
     def fetch_failed(self, attempt: Attempt | str, *outputs: Attempt | str) -> list[m.Command]:
-        __tracebackhide__ = True
         return self._send(m.FetchFailed(*self._sender(attempt), tuple(map(_attempt, outputs))))
 
     def crash_master(self) -> list[m.Command]:
         """Make a new master, and send it Restarted with the checkpoints so far."""
-        __tracebackhide__ = True
         self.job = msgspec.structs.replace(self.job, epoch=self.job.epoch + 1)
         self._start()
-        checkpoints = msgspec.json.decode(msgspec.json.encode(self.checkpoints))
-        return self._send(m.Restarted(tuple(checkpoints)))
+        return self._send(m.Restarted(tuple(self.checkpoints)))
 
     def expect(self, *wanted: str | m.Command) -> list[m.Command]:
         """Since the last `expect`, it has said these commands in any order, and no others.
@@ -159,7 +151,6 @@ class Harness:
         Announce, Checkpoint and MarkFailed count only if you name them. Returns the commands that
         matched, in the order of `wanted`.
         """
-        __tracebackhide__ = True
         for each in wanted:
             if isinstance(each, str) and "".join(each.split()[:1]) not in _COMMANDS:
                 raise MrsimError(f"{each!r} is no command. Write it like 'Run map-0.1 on m0'.")
@@ -191,7 +182,6 @@ class Harness:
         return re.match(rf"{words}(\.\S+)?( |$)", said) is not None
 
     def _start(self) -> None:
-        __tracebackhide__ = True
         try:
             with self._random:
                 self._candidate.start(self.job)
@@ -199,13 +189,11 @@ class Harness:
             self._fail(str(error))
 
     def _sender(self, given: Attempt | str) -> tuple[str, Attempt]:
-        __tracebackhide__ = True
         if (attempt := _attempt(given)) not in self._sent_to:
             self._fail(f"{attempt} cannot report, because the coordinator has not run it.")
         return self._sent_to[attempt], attempt
 
     def _send(self, event: m.Event) -> list[m.Command]:
-        __tracebackhide__ = True
         if self._ended:
             self._fail(f"The job has ended, so nothing is there to hear {in_words(event)}.")
         if isinstance(event, m.Heartbeat):
@@ -238,7 +226,6 @@ class Harness:
         self._ended |= isinstance(command, m.Finish | m.Fail)
 
     def _fail(self, text: str) -> NoReturn:
-        __tracebackhide__ = True
         lines = self._lines[-EVENTS_SHOWN:]
         story = [section("The last events:", "\n".join(lines))] if lines else []
         raise AssertionError("\n\n".join([text, *story])) from None
@@ -246,7 +233,6 @@ class Harness:
 
 def replay(coordinator: Any, schedule: str | Path) -> None:
     """Follow a schedule that was saved, and fail with its lesson if a rule breaks."""
-    __tracebackhide__ = True
     if found := explore(coordinator, replay=schedule).counterexample:
         raise AssertionError(str(found))
 

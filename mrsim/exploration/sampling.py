@@ -7,7 +7,7 @@ those. This is known as swarm testing.
 
 from collections.abc import Collection, Sequence
 from random import Random
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from mrsim.core import messages as m
 from mrsim.core.names import MAP, Task
@@ -25,16 +25,7 @@ from mrsim.exploration.world import BareWorld
 
 MAX_WORKERS, MAX_MAPS, MAX_REDUCES = 6, 24, 4
 
-_TYPES: tuple[type, ...] = (
-    m.Heartbeat,
-    m.Done,
-    m.Failed,
-    m.FetchFailed,
-    m.Run,
-    m.Announce,
-    m.Kill,
-    m.Commit,
-)
+_TYPES = get_args(m.Report | m.Order)
 _CUES: dict[type, tuple[float, ...]] = {
     m.Tick: (0.1, 0.2, 0.5),
     m.Heartbeat: (0, 0, 0.1),

@@ -109,15 +109,7 @@ class MessageDiagram:
         lines = []
         for number, scene in enumerate(self.scenes.all, 1):
             if not scene.quiet:
-                said = scene.arrows[1:] if scene.kind == "event" else []
-                words = [
-                    f"{a.label}{f' on {a.lane}' * bool(a.lane)}{f' ({a.fate})' * bool(a.fate)}"
-                    for a in said
-                ]
-                fate = f" ({scene.arrows[0].fate})" if scene.kind == "event" else " ()"
-                answer = f" -> {', '.join(words)}" if words else ""
-                title = f"{scene.title}{fate}".removesuffix(" ()")
-                lines.append(f"{number:4}  {scene.t:7.2f} s  {title}{answer}")
+                lines.append(f"{number:4}  {scene.t:7.2f} s  {_line(scene)}")
         if complaint := self.complaint:
             lines += ["", complaint.title, complaint.text]
         return "\n".join(lines)
@@ -163,6 +155,17 @@ class MessageDiagram:
             print(f"Step {at}, at {scene.t:.2f} s: {scene.title}\n{PDB_HELP}", flush=True)
             with inside(feeder.candidate.master) as master, suppress(bdb.BdbQuit):
                 _call_under_debugger(master.handle, last)
+
+
+def _line(scene: Scene) -> str:
+    if scene.kind != "event":
+        return scene.title
+    fates = [f" ({arrow.fate})" if arrow.fate else "" for arrow in scene.arrows]
+    said = [
+        f"{arrow.label} on {arrow.lane}{fate}" if arrow.lane else arrow.label
+        for arrow, fate in zip(scene.arrows[1:], fates[1:], strict=True)
+    ]
+    return f"{scene.title}{fates[0]}" + (f" -> {', '.join(said)}" if said else "")
 
 
 def _call_under_debugger(handle: Any, exchange: Exchange) -> None:

@@ -41,19 +41,10 @@ BUILT_IN = (
     "mrsim.jobs.builtin",
 )
 # The functions of `mrsim` that start runs.
-RUNNERS = {
-    "run",
-    "simulate",
-    "check",
-    "experiment",
-    "calibrate",
-    "grade",
-    "explore",
-    "drive",
-    "queue",
-    "playground",
-    "plot_pairs",
-}
+RUNNERS = (
+    "run", "simulate", "check", "experiment", "calibrate", "grade", "explore", "drive", "queue",
+    "playground", "plot_pairs",
+)  # fmt: skip
 _PACKAGES = tuple(f"{folder}{os.sep}" for folder in simulator_folders())
 
 
@@ -182,7 +173,7 @@ class Submission:
         swap(undo, imports, "compile_file", self._compiler.compile)
         swap(undo, builtins, GUARD, OptionalStatement)
         package = sys.modules["mrsim"]
-        for name in RUNNERS & {*package.__all__}:
+        for name in RUNNERS:
             swap(undo, package, name, self._runner(package, name))
 
     def _runner(self, package: ModuleType, name: str) -> Callable[..., Any]:
