@@ -14,7 +14,7 @@ class Clock(simpy.Environment):
     """SimPy's environment, with alarms, and a last word for the model in each instant.
 
     Most of what happens is one call at one time. Such an *alarm* waits in SimPy's queue, in turn
-    with the events of processes, but without an `Event` object, which would triple its cost.
+    with the events of processes, but without an `Event` object, which costs three more calls.
     """
 
     # SimPy's `now` is a property, and a run reads it fifty times for each attempt.

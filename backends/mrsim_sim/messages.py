@@ -69,6 +69,6 @@ class Messenger:
         receive(message)
 
     def _deliver(self, _: object) -> None:
-        self._sent_s = -1.0
+        self._sent_s = -1.0  # with no latency, `_latest` may be the batch that arrives now
         for receive, message in self._batches.pop(self._env.now):
             receive(message)

@@ -160,10 +160,10 @@ class Master:
     def _on_shuffle_progress(self, run: Running, progress: float) -> None:
         if progress > SHUFFLE_SHARE:
             del self._shuffling[run.attempt]
-        elif run.told < self._ready.length or (
-            progress <= run.progress and self.tables.maps.complete  # it may have been lost
-        ):
+        elif run.told < self._ready.length:
             self._announce(run)
+        elif progress <= run.progress and self.tables.maps.complete:
+            self._announce(run)  # again, since it may have been lost
 
     def _on_done(self, run: Running, done: Done) -> None:
         task = done.attempt.task

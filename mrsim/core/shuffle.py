@@ -72,6 +72,8 @@ class Shuffle:
         assert self.current is not None
         wanted, gained = self.current, self._asked - len(failed)
         self.current, self._asked = None, 0
+        if not gained and wanted.start == wanted.stop:
+            return  # a retry, and all that was missing still is
         added = wanted.added
         newly_failed: tuple[int, ...] = ()
         if added or failed:
@@ -95,10 +97,10 @@ class Shuffle:
 
     def failing_since(self, time_s: float) -> tuple[Attempt, ...]:
         overdue = (positions for since_s, positions in self.missing if since_s <= time_s)
-        return tuple(self.log.entries[position].attempt for position in chain(*overdue))
+        return tuple([self.log.entries[position].attempt for position in chain(*overdue)])
 
     def _missed(self) -> Iterator[int]:
-        return chain(*(positions for _, positions in self.missing))
+        return chain(*[positions for _, positions in self.missing])
 
     def _forget(self, found: set[int]) -> None:
         if found:

@@ -75,7 +75,7 @@ class Worker:
 
     def handle(self, now: float, event: Order | Outcome) -> list[Step | Report]:
         out = self._out = []
-        if type(event) is Beat:
+        if type(event) is Beat:  # `match` would take several times as long
             self._on_beat(now, event)
             return out
         attempt = event.attempt

@@ -217,7 +217,7 @@ class Driver:
         for command in commands:
             if self.verdict:
                 break
-            if type(command) is m.Announce:
+            if type(command) is m.Announce:  # `match` would take several times as long
                 mail.append((command.worker, command))
             elif type(command) is m.Run:
                 if self._assign(now, command):
