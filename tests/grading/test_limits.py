@@ -152,7 +152,7 @@ def test_a_module_variable_does_not_survive_the_masters_crash(stash, tmp_path):
 
 def test_a_file_saved_on_windows_grades_the_same(tmp_path):
     path = edited(tmp_path, "coordinator", "coordinator.py", START, START) / "coordinator.py"
-    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    path.write_text(path.read_text("utf-8"), "utf-8-sig", newline="\r\n")
     assert not mrsim.grade("coordinator", tmp_path, tests=["barrier"]).failures
 
 

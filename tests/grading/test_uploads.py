@@ -18,7 +18,7 @@ from mrsim.grading.course.uploads import Upload, unpack_upload
 from mrsim.grading.lab import find_lab, start_lab
 
 JOBS = find_lab("jobs")
-STARTER = (JOBS.folder / "starter/mean.py").read_bytes()
+STARTER = (JOBS.folder / "starter/mean.py").read_text("utf-8").encode()  # LF in any checkout
 WORK = b"# mine\n"
 
 

@@ -146,7 +146,8 @@ def test_a_job_that_workers_cannot_load_says_so(cluster):
 
 def test_an_open_cluster_keeps_its_processes_and_refuses_other_machines(cluster):
     job, data = mrsim.Job(lambda key, value: [(os.getppid(), 1)], total), mrsim.records(range(4))
-    first, second = (dict(mrsim.run(job, data, backend=cluster, maps=4).pairs()) for _ in range(2))
+    each_works = {"backend": cluster, "maps": 4, "backups": "none"}  # however slowly it starts
+    first, second = (dict(mrsim.run(job, data, **each_works).pairs()) for _ in range(2))
     assert first.keys() == second.keys() and len(first) == 2
     with pytest.raises(mrsim.MrsimError, match="This cluster has 2 workers"):
         mrsim.run(job, data, backend=cluster, machines=3)
@@ -163,4 +164,5 @@ def test_a_machine_that_was_down_when_a_job_ended_drops_that_jobs_files(cluster)
 
     job, data = mrsim.Job(jobs_on_disk), mrsim.records([1, 2])
     mrsim.run(job, data, backend=cluster, faults=[faults.Loss(0)])
-    assert list(dict(mrsim.run(job, data, backend=cluster, maps=2).pairs()).values()) == [1, 1]
+    result = mrsim.run(job, data, backend=cluster, maps=2, backups="none")  # one map on each
+    assert list(dict(result.pairs()).values()) == [1, 1]
