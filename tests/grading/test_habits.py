@@ -126,6 +126,11 @@ def test_another_encoding_works_as_in_python_or_is_named(line, encoding, tmp_pat
         assert output == ""
 
 
+def test_a_no_break_space_inside_an_f_string(tmp_path):
+    code = f"""{WORDCOUNT}\ndef plain(x): return f"{{x.strip('\xa0')}}"\n"""
+    assert graded(tmp_path, "jobs", "counts-words", {"wordcount.py": code}) == ""
+
+
 def test_a_table_that_takes_a_second_to_build(tmp_path):
     slow = "import time\nend = time.process_time() + 1\n"
     slow += "while time.process_time() < end: sum(range(9999))\n"

@@ -55,7 +55,7 @@ class ScriptCompiler:
         compile(source, file, "exec", dont_inherit=True)  # any SyntaxError is then the usual one
         tree = ast.parse(source, file)
         self._wanted.update(_taken_from_modules(tree))  # a file is compiled before its helpers
-        needed = self._wanted | set(_used_by_definitions(tree))
+        needed = self._wanted | set(_used_by_definitions(source))
         variables = {name for statement in tree.body for name in _names(statement, ast.Store)}
         for index, statement in reversed(list(enumerate(tree.body))):
             assigned = set(_names(statement, ast.Store))
@@ -95,9 +95,10 @@ def _mutated(statement: ast.stmt) -> Iterator[str]:
                 yield name
 
 
-def _used_by_definitions(tree: ast.Module) -> Iterator[str]:
+def _used_by_definitions(source: bytes) -> Iterator[str]:
     """The global variables that the file's functions and classes use."""
-    scopes = symtable.symtable(ast.unparse(tree), "", "exec").get_children()
+    # Given bytes, it decodes them just as `compile` does.
+    scopes = symtable.symtable(source, "", "exec").get_children()  # type: ignore[arg-type]
     scopes = [scope for scope in scopes if scope.get_name() not in _EXPRESSION_SCOPES]
     while scopes:
         scope = scopes.pop()
