@@ -79,7 +79,7 @@ def _replay(process: StudentProcess, test: Test, failure: Failure, step: int | N
     if (file := process.file_for(trial.file)) in PROGRAM_FILES:
         if run.lines:  # or else it did not build, or did not survive a search
             exchanges = Scenes(run.trace, (), None).exchanges[: passed_over + 1]
-            print(save_requests(process.folder / file, run.trace.header.spec, exchanges))
+            print(save_requests(process.origin / file, run.trace.header.spec, exchanges))
         return
     entry = run.blamed if run.blamed and trial.role == "job" else ENTRIES[trial.role]
     with new_scratch() as scratch:

@@ -10,21 +10,18 @@ from pathlib import Path
 
 from mrsim.errors import MrsimError
 from mrsim.grading.bench import Bench, Failure
-from mrsim.grading.course.uploads import Upload, unpack_upload
+from mrsim.grading.course.one_folder import find_work
 from mrsim.grading.diagrams import failed_run
 from mrsim.grading.lab import NAMES, Lab, Test, find_lab
 from mrsim.grading.lesson import lesson_text, shown_trace
 from mrsim.grading.report import Grade, TestResult, printable
 from mrsim.grading.student.deadline import OutOfTime
 from mrsim.grading.student.process import StudentProcess
-from mrsim.grading.student.workspace import is_small
 from mrsim.programs.languages import check_tools, language_of
 from mrsim.runtime.progress import notebook_bars
-from mrsim.system.scratch import Scratch, new_scratch
 from mrsim.usercode.errors import user_traceback
 
 UNJUDGED = "The test itself raised an error. Show this to your instructor."
-_copies: list[Scratch] = []  # kept until Python ends, since a grade's diagrams are drawn from them
 
 
 def grade(
@@ -90,34 +87,12 @@ def open_submission(folder: str | Path, lab: Lab) -> StudentProcess:
     path = Path(folder).expanduser()
     if not path.is_dir():
         raise MrsimError(f"{folder} is not a folder. Give the one that holds the lab's files.")
-    path = path.resolve()
-    as_done, doubts = lab.in_language_of((p.name, p) for p in path.iterdir() if p.is_file())
-    if is_small(path) and (arranged := _as_upload(path, lab)):
-        path, as_done, doubts = arranged
+    graded, as_done, doubts = find_work(path.resolve(), lab)
     if language := language_of(Path(as_done.coordinator_file)):
         check_tools(language)  # or else the student would be told of a score of 0
-    process = StudentProcess(path, lab.cpu_limit_s, coordinator_file=as_done.coordinator_file)
-    process.doubts = doubts
+    process = StudentProcess(graded, lab.cpu_limit_s, coordinator_file=as_done.coordinator_file)
+    process.doubts, process.origin = doubts, path.resolve()
     return process
-
-
-def _as_upload(folder: Path, lab: Lab) -> tuple[Path, Lab, list[str]] | None:
-    """A copy as `mrsim lab class` arranges it, if that finds work under another name or place."""
-    scratch = new_scratch()
-    upload = Upload("", [("", folder)])
-    copy, as_done, doubts = unpack_upload(upload, lab, scratch.path.resolve())
-    own = {path.name: path for path in folder.iterdir() if path.is_file()}
-    moved = [
-        name
-        for name in as_done.files
-        if (copy / name).is_file()
-        and (name not in own or own[name].read_bytes() != (copy / name).read_bytes())
-    ]
-    if not moved:
-        scratch.remove()
-        return None
-    _copies.append(scratch)
-    return copy, as_done, [f"found under another name or place: {', '.join(moved)}", *doubts]
 
 
 def case_of(test: Test, seed: str | int | None) -> int:
@@ -137,8 +112,8 @@ def run_test(
         result.output = test.body(Bench(process, case, public)) or ""
     except Failure as failure:
         hidden = () if seed is None else ("--case", case)
-        here = Path(place).expanduser().resolve() == process.folder
-        called = lab.address if here and process.folder not in lab.folder.parents else lab.name
+        here = Path(place).expanduser().resolve() == process.origin
+        called = lab.address if here and process.origin not in lab.folder.parents else lab.name
         replay = command_line("lab", "debug", called, place, test.name, *hidden)
         result.passed, result.trace = False, shown_trace(failure)
         result.met_limit = bool(failure.run and failure.run.cut_short and not process.unloadable)

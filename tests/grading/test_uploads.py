@@ -16,6 +16,7 @@ from mrsim.grading.course.classroom import grade_upload
 from mrsim.grading.course.downloads import find_uploads
 from mrsim.grading.course.uploads import Upload, unpack_upload
 from mrsim.grading.lab import find_lab, start_lab
+from mrsim.grading.student import workspace
 
 JOBS = find_lab("jobs")
 STARTER = (JOBS.folder / "starter/mean.py").read_text("utf-8").encode()  # LF in any checkout
@@ -154,6 +155,51 @@ def test_a_folder_gets_one_grade_alone_and_in_a_class(files, tmp_path):
     assert alone.score == grade_upload(str(lab), None, Upload("kim", [("", folder)])).score == 8
     assert alone.doubts[0].startswith("found under another name or place: wordcount.py")
     assert sorted(folder.rglob("*")) == before
+
+
+def both_grades(tmp_path, files):
+    suite = ONE_TEST.format(("wordcount.py",)).encode()
+    lab, folder = write(tmp_path / "short", {"suite.py": suite}), write(tmp_path / "kim", files)
+    return mrsim.grade(lab, folder), grade_upload(str(lab), None, Upload("kim", [("", folder)]))
+
+
+def cell(name):
+    return notebook(f"%%writefile {name}\n{WORDCOUNT.decode()}")
+
+
+@pytest.mark.parametrize(
+    ("code", "files", "found"),
+    [
+        (b"from mine import *", {"mine (1).py": WORDCOUNT}, "mine.py"),
+        (b"from mine import *", {"lab.ipynb": cell("mine.py")}, "mine.py"),
+        (b"from lib.mine import *", {"lab.ipynb": cell("lib/mine.py")}, "lib"),
+        (b"STOP = open('stop.txt').read()\n" + WORDCOUNT, {"stop-1.txt": b""}, "stop.txt"),
+        (b"# a demo\n" + WORDCOUNT, {"lab.ipynb": cell("demo.py"), "line-1.txt": b""}, None),
+    ],
+    ids=["numbered", "in a notebook", "package", "data", "unused"],
+)
+def test_helpers_are_found_alone_as_in_a_class(code, files, found, tmp_path):
+    alone, in_class = both_grades(tmp_path, {"wordcount.py": code, **files})
+    assert alone.score == in_class.score == 8
+    assert alone.doubts == ([f"found under another name or place: {found}"] if found else [])
+
+
+def test_work_is_found_beside_a_large_input(tmp_path, monkeypatch):
+    monkeypatch.setattr(workspace, "MAX_COPIED_BYTES", 10_000)
+    files = {"lab/wordcount.py": WORDCOUNT, "input.txt": bytes(20_000)}
+    alone, in_class = both_grades(tmp_path, files)
+    assert alone.score == in_class.score == 8
+
+
+def test_a_folder_that_is_too_large_to_search_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(workspace, "MAX_COPIED_BYTES", 10_000)
+    files = {"lab.zip": {"wordcount.py": WORDCOUNT, "input.txt": bytes(20_000)}}
+    assert "too large to search" in both_grades(tmp_path, files)[0].doubts[0]
+
+
+def test_the_replay_command_names_an_own_lab_wherever_the_work_was_found(tmp_path):
+    alone, _ = both_grades(tmp_path, {"lab/wordcount.py": b"def mapper(key, line): return []"})
+    assert str((tmp_path / "short").resolve()) in alone.tests[0].output
 
 
 def test_a_damaged_zip_is_a_doubt(tmp_path):

@@ -58,7 +58,7 @@ def unpack_upload(upload: Upload, lab: Lab, root: Path) -> tuple[Path, Lab, list
     for path in sorted(copies, key=lambda p: (p in unpacker.notebooks, p.name != copies[p])):
         if path.parent == folder:
             chosen.setdefault(copies[path], path)
-    edited = {name: path for name, path in chosen.items() if not _was_handed_out(path, lab)}
+    edited = {name: path for name, path in chosen.items() if not was_handed_out(path, lab)}
     words = set(re.findall(rb"\w+", b" ".join(path.read_bytes() for path in edited.values())))
     others = [path for path in files if copies.get(path) not in chosen]
     unused = [path for path in others if not _is_helper_or_test(path, lab, words)]
@@ -93,7 +93,7 @@ def _work_in(files: list[Path], lab: Lab) -> dict[Path, str]:
         for path in files
         if (name := next(filter(None, map(names.get, _unnumbered(path.name.lower()))), None))
     }
-    work = {path: name for path, name in copies.items() if not _was_handed_out(path, lab)}
+    work = {path: name for path, name in copies.items() if not was_handed_out(path, lab)}
     return work or copies
 
 
@@ -110,7 +110,7 @@ def _other_versions(unused: list[Path], edited: dict[str, Path], lab: Lab) -> di
         path: name
         for path, name in product(unused, edited)
         if name.endswith(".py") and ".py" in map(str.lower, path.suffixes)
-        if Path(name).stem.lower() in path.name.lower() and not _was_handed_out(path, lab)
+        if Path(name).stem.lower() in path.name.lower() and not was_handed_out(path, lab)
     }
 
 
@@ -131,7 +131,7 @@ def _work_elsewhere(
             continue
         # A PDF or a .rar counts too, if it has a lab file's name or there is nothing else.
         likely = path.suffix.lower() in sources or any(Path(n).stem in name for n in lacking)
-        if (likely or not edited) and not _was_handed_out(path, lab):
+        if (likely or not edited) and not was_handed_out(path, lab):
             suspects.append((not likely, unpacker.label(path)))
     if not suspects:
         return ""
@@ -140,7 +140,7 @@ def _work_elsewhere(
     return f"no work in {', '.join(lacking)}, but not graded: {', '.join(names[:MAX_NAMED])}{more}"
 
 
-def _was_handed_out(path: Path, lab: Lab) -> bool:
+def was_handed_out(path: Path, lab: Lab) -> bool:
     """Whether it is one of the files that the student was given, with no change."""
     read = code_cells if path.suffix == ".ipynb" else saved_lines
     for given in (*lab.starter_files(), *lab.documents()):

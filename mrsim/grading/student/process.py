@@ -31,6 +31,7 @@ class StudentProcess:
         A suite's trials name coordinator.py in any language. `coordinator_file` takes its place.
         """
         self.folder, self._user_id = folder, user_id
+        self.origin = folder  # the student's own folder, where `folder` is a temporary copy
         self.coordinator_file = coordinator_file
         self.doubts: list[str] = []  # about which of the student's files are graded
         self._deadline = Deadline(cpu_limit_s, wall_limit_s)

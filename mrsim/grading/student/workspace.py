@@ -32,22 +32,12 @@ def _is_tooling(folder: Path) -> bool:
     return is_clutter(folder.name) or (folder / "pyvenv.cfg").exists()
 
 
-def is_small(folder: Path) -> bool:
-    """Whether all of it may be copied. It stops looking early, as it may be a home folder."""
-    left_bytes, left_files = MAX_COPIED_BYTES, MAX_COPIED_FILES
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not is_clutter(name)]
-        files = filter(os.path.isfile, (Path(parent, name) for name in names))
-        left_bytes -= sum(file.stat().st_size for file in files)
-        left_files -= len(names) + 1
-        if left_bytes < 0 or left_files < 0:
-            return False
-    return True
+def copy_submission(source: Path, target: Path) -> bool:
+    """Returns whether all of it was within the limits.
 
-
-def copy_submission(source: Path, target: Path) -> None:
-    """The folder may hold a large input too, so files near the top and small ones go first."""
-    left_bytes, left_files = MAX_COPIED_BYTES, MAX_COPIED_FILES
+    The folder may hold a large input too, so files near the top and small ones go first.
+    """
+    left_bytes, left_files, fits = MAX_COPIED_BYTES, MAX_COPIED_FILES, True
     folders = deque([source])
     while folders and left_files > 0:
         folder = folders.popleft()
@@ -61,8 +51,10 @@ def copy_submission(source: Path, target: Path) -> None:
                     files.append((path.stat().st_size, path))
                 elif path.is_dir() and path != target and not _is_tooling(path):
                     folders.append(path)
+        fits &= len(files) <= left_files and sum(size for size, _ in files) <= left_bytes
         for size_bytes, path in sorted(files)[:left_files]:
             if size_bytes <= left_bytes:
                 left_bytes, left_files = left_bytes - size_bytes, left_files - 1
                 with suppress(OSError):
                     shutil.copy(path, copy)
+    return fits and not folders
