@@ -291,6 +291,7 @@ class Buffer:
     def combine(self, job: Job) -> None:
         """Replace each key's values by what the combiner makes of them (§4.3)."""
         assert job.combiner
+        self._crowded, self._key_of = [], {}  # every list is about to be replaced
         if isinstance(job.combiner, whole_task):
             self._combine_all(job.combiner, job)
             return
@@ -334,7 +335,6 @@ class Buffer:
             groups[key] += one * counts.pop(key)
         keys, lists = list(groups), list(reversed(groups.values()))
         groups.clear()
-        self._crowded, self._key_of = [], {}
         return chain(
             zip(keys, map(list.pop, repeat(lists)), strict=False),
             zip(counts, map(one.__mul__, counts.values()), strict=True),

@@ -1,6 +1,7 @@
 """Values that are not plain numbers: how they are copied, and combined before the buffer fills."""
 
 import collections
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -251,3 +252,19 @@ def test_a_key_that_the_combiner_dropped_is_not_given_to_it_empty():
     with pytest.warns(UserWarning, match="emitted none"):
         counters = counters_of(lambda: [(1,) * 10] * buffer._STRIDE, lambda *_: [])
     assert (counters["calls"], counters["combine_output_records"]) == (1, 0)
+
+
+def test_values_are_let_go_once_a_whole_task_combiner_has_had_them():
+    def mapper(*_):
+        before = sys.getallocatedblocks()
+        for n in range(100_000):
+            yield n % 10, (n, 1)
+        mrsim.count("objects", max(0, sys.getallocatedblocks() - before))
+
+    @mrsim.whole_task
+    def combiner(groups):
+        return ((key, given[0]) for key, given in groups)
+
+    job = mrsim.Job(mapper, combiner=combiner)
+    result = mrsim.run(job, mrsim.records(["a"]), backend="local", memory="1MB")
+    assert result.counters["objects"] < 50_000
