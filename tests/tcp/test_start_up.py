@@ -1,10 +1,11 @@
 """What keeps a small job quick: each process loads little, and they all load at the same time."""
 
+import os
 import subprocess
 import sys
 
 import pytest
-from tcp.leftovers import leftovers
+from tcp.leftovers import eventually, leftovers, processes
 
 SLOW_LIBRARIES = {"cryptography", "importlib.metadata", "numpy", "psutil", "rich", "typer"}
 SELDOM_USED = {"difflib", "tomllib", "mrsim.datapath.custom", "mrsim.trace.explain"}
@@ -70,3 +71,26 @@ def test_workers_that_started_early_end_with_a_command_that_is_refused(shell):
     code, errors = shell.ended(shell.start_job("--machines", "two"))
     assert code and "--machines" in errors and "Traceback" not in errors
     assert leftovers(shell.tmpdir, patience_s=0) == []
+
+
+# The master dies at once, and its fork lives until it is released.
+FORKS = """
+import os, time
+if os.fork() == 0:
+    while not os.path.exists({gate!r}):
+        time.sleep(0.02)
+os._exit(1)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_job_file_that_forks_does_not_keep_early_workers_alive(shell):
+    shell.job.write_text(FORKS.format(gate=str(shell.gate)))
+    master = shell.start_job()
+    try:
+        assert master.wait(90) == 1
+        assert eventually(lambda: not processes(shell.tmpdir, "supervisor"))
+    finally:
+        shell.release()
+    assert shell.ended(master) == (1, "")
+    shell.assert_clean()

@@ -8,6 +8,7 @@ pool starts or ends the difference. This module must import little.
 
 import atexit
 import os
+import sys
 import time
 from itertools import pairwise
 from pathlib import Path
@@ -28,6 +29,8 @@ def start_early(words: list[str]) -> None:
         asked = dict(pairwise(words)).get("--machines", "")
         usual, command = usual_local_workers(), module_command(SUPERVISOR)
         atexit.register(end_unused)
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=_leave_to_parent)
         for _ in range(min(int(asked), usual) if asked.isdecimal() else usual):
             _waiting.append((_how(command), Launch(command)))
 
@@ -37,6 +40,12 @@ def launch(command: list[str]) -> Launch:
     if _waiting and _waiting[0][0] == _how(command):
         return _waiting.pop(0)[1]
     return Launch(command)
+
+
+def _leave_to_parent() -> None:
+    """A job file may fork. While the fork held these pipes, no supervisor would see them end."""
+    while _waiting:
+        _waiting.pop()[1].hang_up()
 
 
 def end_unused() -> None:
