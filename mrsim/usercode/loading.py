@@ -185,6 +185,8 @@ def _class_named(name: str, module: ModuleType, method: str) -> type | None:
 def takes(function: Callable[..., Any], arguments: int) -> bool:
     try:
         signature(function).bind(*range(arguments))
-    except (TypeError, ValueError):
+    except TypeError:
         return False
+    except ValueError:  # code in C, such as a dict's constructor, may not say what it takes
+        pass
     return True

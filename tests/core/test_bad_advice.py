@@ -96,3 +96,8 @@ def test_a_policy_of_the_wrong_shape_is_told_the_right_one(setting, methods, mes
         timed(straggler_rate=0.5, **{setting: type("Mine", (), methods)})
     assert message in str(caught.value)
     assert "Traceback" not in str(caught.value)
+
+
+def test_a_policy_may_derive_from_a_class_that_is_written_in_c():
+    policy = type("Mine", (dict,), {"choose": lambda _, view, kind: []})
+    assert dict(timed(backups=policy).pairs()) == COUNTS
