@@ -225,7 +225,8 @@ class _UsersSharing:
                     self._policy = instance(copied)
                 advice = self._policy.order(view, kind)
                 return list(advice) if isinstance(advice, Iterable) else advice
-        except (Exception, SystemExit, Interrupt) as error:  # `CallLimit` words an Interrupt
+        except (Exception, SystemExit, Interrupt) as error:
+            # After an Interrupt, `CallLimit` replaces this error with one that names the limit.
             raise MrsimError(
                 f"{user_traceback(error)}\nThe sharing policy failed at {view.now:.2f} s."
             ) from None

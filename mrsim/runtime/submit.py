@@ -23,7 +23,7 @@ from mrsim.runtime.masters import master_factory
 from mrsim.runtime.progress import notebook_bars
 from mrsim.runtime.receipts import excerpt
 from mrsim.runtime.result import JobFailed
-from mrsim.settings import Settings
+from mrsim.settings import OF_MASTER, Settings
 from mrsim.trace import Trace, check
 from mrsim.trace.records import Ended
 from mrsim.trace.trace import encode_lines
@@ -99,7 +99,7 @@ def submit(
     settings, limit = run.settings, limit_on_calls()
     driver = Driver(run, store, listeners, limit)
     with ExitStack() as stack:
-        if settings.coordinator or settings.placement or settings.backups:
+        if settings.given().keys() & OF_MASTER:
             stack.enter_context(limit)
         if settings.trace:
             writer = _trace_writer(Path(settings.trace), live=not backend.simulated)

@@ -50,7 +50,7 @@ class Child(subprocess.Popen[bytes]):
     """A process in a group of its own, whose standard input carries its parent's messages."""
 
     def __init__(self, command: Sequence[str], *, cleans_up: bool = False, **options: Any) -> None:
-        """One that `cleans_up` after its parent must be left to end by itself."""
+        """Windows kills a child when its parent dies, unless it `cleans_up` after that parent."""
         need_children()
         options |= _UNTIED if cleans_up else _OWN_GROUP
         with tied_to_parent():
