@@ -66,7 +66,7 @@ def check_target(path: Path, overwrite: bool) -> None:
         raise MrsimError(f"{path} already exists. Choose another, or pass --overwrite.")
     if path.is_dir() or not path.parent.is_dir():
         raise MrsimError(f"Cannot write {path}. Name a file in a folder that exists.")
-    if path.exists():  # on Windows, a spreadsheet that has it open would stop us only at the end
+    if path.is_file():  # on Windows, a spreadsheet that has it open would stop us only at the end
         with writing(path):
             path.open("ab").close()
 
