@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 import mrsim
+from mrsim.trace.records import Ended
 
 
 def test_a_closure_under_a_running_event_loop(cluster):
@@ -49,3 +50,18 @@ def test_a_lambda_from_a_notebook_cell(tmp_path):
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     assert notebook.cells[1].outputs[-1].text == "[('a', 1), ('cat', 2)]\n"
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
+def test_a_listener_that_stops_a_job_costs_no_worker_its_connection(cluster, stop):
+    def listen(record):
+        if isinstance(record, Ended):
+            raise stop
+
+    job, data = mrsim.Job(lambda key, value: [(key, value)]), mrsim.records(range(6))
+    mrsim.run(job, data, backend=cluster)
+    workers = cluster._running.pool.workers
+    before = dict(workers)
+    with pytest.raises(stop):
+        mrsim.run(job, data, backend=cluster, listeners=[listen])
+    assert workers == before

@@ -156,7 +156,7 @@ class MasterLoop(ABC, Generic[MailT]):
                 worker.post(wire.EndQueue(keep_files))
             await self.injector.background.cancel()
             await self._background.cancel()
-            pool.forget_failure()
+            await pool.forget_failure()
             if more_to_come:
                 self.injector.heal()
             del self.injector  # a reference cycle would keep a result's scratch files

@@ -159,8 +159,9 @@ class WorkerPool:
         self._failure = self._failure or error
         self.notify()
 
-    def forget_failure(self) -> None:
+    async def forget_failure(self) -> None:
         """After a job: it may have failed twice, and its second error must not end the next."""
+        await asyncio.sleep(0)  # a task that has just ended reports its error a turn later
         self._failure = None
 
     async def until(self, ready: Callable[[], object]) -> None:
@@ -267,8 +268,8 @@ class WorkerPool:
         try:
             if self.user:
                 self.user.receive(worker, job, message)
-        except Exception as error:  # such as a listener's: it ends the job, and not the connection
-            self.fail(error)
+        except (Exception, KeyboardInterrupt, SystemExit) as error:
+            self.fail(error)  # such as a listener's: it ends the job, and not the connection
 
     def drop(self, name: str) -> None:
         if worker := self.workers.pop(name, None):
