@@ -2,6 +2,7 @@ import itertools
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -303,3 +304,12 @@ def test_random_schedules_make_every_policy_start_backups(backups):
     rng, master = random.Random(0), Copying(lambda job: Master(job, None, BACKUPS[backups]()))
     worlds = (random_schedule(rng, master, FAULT_NAMES) for _ in range(2000))
     assert next(world.breach for world in worlds if world.breach).rule == "one-attempt"
+
+
+def test_a_committed_attempt_can_fail_when_a_restarted_worker_gets_its_run_again(tmp_path):
+    schedule = Path(__file__).with_name("failed-after-commit.json")
+    assert mrsim.explore(RECOVERING, replay=schedule).ok
+    guard = "state.attempt == failed.attempt"
+    edited(tmp_path, "recovery", "coordinator.py", f"state.running and {guard}", guard)
+    found = mrsim.explore(tmp_path / "coordinator.py", replay=schedule).counterexample
+    assert found.rule == "no-waste"

@@ -116,7 +116,7 @@ class Coordinator:
 
     def on_failed(self, failed):
         state = self.tasks[failed.attempt.task]
-        if state.attempt == failed.attempt:
+        if state.running and state.attempt == failed.attempt:
             yield from self.make_idle(state)
             self.failures[failed.attempt.task] += failed.by_user
             if self.failures[failed.attempt.task] >= self.job.max_attempts:
