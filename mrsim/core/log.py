@@ -64,6 +64,9 @@ class OutputLog:
         self._latest[index] = position
         self.entries.append(output)
 
+    def latest(self, index: int) -> MapOutput:
+        return self.entries[self._latest[index]]
+
     def prefix(self) -> "LogPrefix":
         return LogPrefix(self, len(self.entries))
 

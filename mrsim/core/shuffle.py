@@ -43,10 +43,18 @@ class Shuffle:
         if self._own is None:
             self.log = OutputLog(self.log.entries[: self.known])
             self._own = set(self.log.entries)
+        told: dict[int, MapOutput] = {}
         for output in outputs:
+            told[output.attempt.task.index] = output
             if output not in self._own:
                 self._own.add(output)
                 self.log.append(output)
+        # Lists can arrive out of order, so a lost output may have been taken for the newest.
+        # Where a fetch has failed, believe the list that came last.
+        for position in self._missed():
+            index = self.log.entries[position].attempt.task.index
+            if index in told and told[index] != self.log.latest(index):
+                self.log.append(told[index])
         self.known = len(self.log.entries)
 
     def next_fetch(self, retry: bool = False) -> Selection | None:
