@@ -87,11 +87,12 @@ def open_submission(folder: str | Path, lab: Lab) -> StudentProcess:
     path = Path(folder).expanduser()
     if not path.is_dir():
         raise MrsimError(f"{folder} is not a folder. Give the one that holds the lab's files.")
-    graded, as_done, doubts = find_work(path.resolve(), lab)
+    path = path.resolve()
+    graded, as_done, doubts = find_work(path, lab)
     if language := language_of(Path(as_done.coordinator_file)):
         check_tools(language)  # or else the student would be told of a score of 0
     process = StudentProcess(graded, lab.cpu_limit_s, coordinator_file=as_done.coordinator_file)
-    process.doubts, process.origin = doubts, path.resolve()
+    process.doubts, process.origin = doubts, path
     return process
 
 

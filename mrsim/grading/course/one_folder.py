@@ -26,7 +26,7 @@ def find_work(folder: Path, lab: Lab) -> tuple[Path, Lab, list[str]]:
         fits = copy_submission(folder, part / "work")
         upload = Upload("", [("", part / "work")])
         graded, as_done, doubts = unpack_upload(upload, lab, scratch.path.resolve())
-    if moved := _moved(folder, graded, as_done):
+    if moved := _moved_work(folder, graded, as_done) or _moved_helpers(folder, graded, as_done):
         _copies.append(scratch)
         doubts.insert(0, f"found under another name or place: {', '.join(moved)}")
     else:
@@ -39,25 +39,26 @@ def find_work(folder: Path, lab: Lab) -> tuple[Path, Lab, list[str]]:
     return graded, as_done, doubts
 
 
-def _moved(folder: Path, copy: Path, lab: Lab) -> list[str]:
-    """The lab's files that `copy` has and `folder` does not, or else such helpers."""
-    own = {path.name: path for path in folder.iterdir()}
-    moved = [
+def _moved_work(folder: Path, copy: Path, lab: Lab) -> list[str]:
+    """The lab's files that `copy` has and `folder` does not."""
+    own = {path.name: path for path in folder.iterdir() if path.is_file()}
+    return [
         name
         for name in lab.files
         if (copy / name).is_file()
-        if name not in own or not own[name].is_file() or _differ(own[name], copy / name)
+        if name not in own or own[name].read_bytes() != (copy / name).read_bytes()
     ]
+
+
+def _moved_helpers(folder: Path, copy: Path, lab: Lab) -> list[str]:
+    """The other files that only `copy` has, and that the work uses."""
+    known = {*(path.name for path in folder.iterdir()), *lab.files}
     texts = (p for p in copy.iterdir() if p.suffix == ".py" or p.name in lab.files)
     code = "\n".join(path.read_text("utf-8", "replace") for path in texts if path.is_file())
-    new = (path for path in sorted(copy.iterdir()) if path.name not in {*own, *lab.files})
+    new = (path for path in sorted(copy.iterdir()) if path.name not in known)
     program = copy / lab.coordinator_file
     built = sources(program) if language_of(program) and program.is_file() else []
-    return moved or [path.name for path in new if path in built or _is_used(path, code)]
-
-
-def _differ(one: Path, other: Path) -> bool:
-    return one.read_bytes() != other.read_bytes()
+    return [path.name for path in new if path in built or _is_used(path, code)]
 
 
 def _is_used(path: Path, code: str) -> bool:
